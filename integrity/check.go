@@ -114,7 +114,11 @@ func mend(ctx context.Context, bare *vfs.FS, report Report, record *sidecar) (ch
 	if report.Sidecar != Sound {
 		if err := checkSealable(ctx, bare, report.Name); err != nil {
 			return false, err
-		} else if err := publishSidecar(ctx, bare, report.Name, record); err != nil {
+		}
+		seal, err := newSeal(bare, report.Name, record)
+		if err != nil {
+			return false, err
+		} else if err := seal.publish(ctx); err != nil {
 			return false, err
 		}
 	}

@@ -54,9 +54,16 @@ func fetch(ctx context.Context, bare *vfs.FS, name string) (sumFile, error) {
 const overlapDelay = 500 * time.Microsecond
 
 // overlap runs first and, unless that fails, second. If first is slow, second
-// runs beside it: a remote storage saves a round trip, and a disk pays for no
-// goroutine. Neither is running when overlap returns.
-func overlap(ctx context.Context, first func() error, second func(context.Context)) error {
+// runs beside it, which saves a round trip. A mounted disk has none to save, and
+// even the timer would wake a thread. Neither is running when overlap returns.
+func overlap(ctx context.Context, bare *vfs.FS, first func() error, second func(context.Context)) error {
+	if bare.Capabilities().Mounted {
+		err := first()
+		if err == nil {
+			second(ctx)
+		}
+		return err
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	done := make(chan struct{})
@@ -93,7 +100,7 @@ type evidence struct {
 func gather(ctx context.Context, bare *vfs.FS, name string, first vfs.Range, all bool) (*evidence, error) {
 	e := &evidence{name: name}
 	var fetchErr error
-	err := overlap(ctx, func() (err error) {
+	err := overlap(ctx, bare, func() (err error) {
 		e.object, err = bare.Backend().Open(ctx, name, first)
 		return err
 	}, func(ctx context.Context) {

@@ -37,3 +37,21 @@ func TestSumsPastTheLimitAreNotJudgedAndGoWithTheirFile(t *testing.T) {
 		}
 	}
 }
+
+func TestSidecarPastTheLimitIsNotWritten(t *testing.T) {
+	for _, storage := range []*vfs.FS{mem.New(nil), openDir(t, t.TempDir())} {
+		disk, err := storage.WithLimits(vfs.Limits{Sidecar: 400})
+		must(t, err)
+		fsys, small, large := integrity.Wrap(disk, nil), noise(1, block), noise(2, 20*block)
+		must(t, fsys.WriteFile(t.Context(), "small", small))
+		wantContent(t, fsys, "small", small)
+
+		wantError(t, fsys.WriteFile(t.Context(), "large", large), vfs.ErrLimit)
+		wantNames(t, disk, "small", "small.crc")
+
+		put(t, disk, "large", large)
+		_, err = integrity.Seal(t.Context(), disk, "large")
+		wantError(t, err, vfs.ErrLimit)
+		wantNames(t, disk, "large", "small", "small.crc")
+	}
+}

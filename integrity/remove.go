@@ -25,7 +25,7 @@ func (l *layer) Remove(ctx context.Context, names []string) error {
 	if len(files) > 0 {
 		var sums []string
 		var lookErr error
-		err := overlap(ctx, func() error { return l.Backend.Remove(ctx, slices.Clone(files)) }, func(ctx context.Context) {
+		err := overlap(ctx, l.bare, func() error { return l.Backend.Remove(ctx, slices.Clone(files)) }, func(ctx context.Context) {
 			sums, lookErr = sumFilesOf(ctx, l.bare, files)
 		})
 		if err != nil {

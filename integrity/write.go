@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"time"
 
 	"github.com/holdfast/holdfast/vfs"
 )
@@ -17,11 +16,18 @@ func (l *layer) Create(ctx context.Context, req vfs.CreateRequest) (vfs.Upload, 
 			return nil, err
 		}
 	}
+	if !req.KeepStamp {
+		*req.Stamp = vfs.Stamp{WriteID: req.Stamp.WriteID} // so that it follows the bytes
+	}
+	// With one folder sync for both, a power cut can keep the sidecar and lose the
+	// data. A stamp shows that such a sidecar is not the next file's.
+	capabilities := l.bare.Capabilities()
+	req.Followed = capabilities.Mounted && capabilities.Stamps && !l.noSidecar
 	inner, err := l.Backend.Create(ctx, req)
 	if err != nil {
 		return nil, err
 	}
-	return &upload{Upload: inner, layer: l, name: req.Name, stamp: req.Stamp, blocks: newBlockHasher(maxBlocks)}, nil
+	return &upload{Upload: inner, layer: l, name: req.Name, stamp: req.Stamp, blocks: newBlockHasher(maxBlocks), paired: req.Followed}, nil
 }
 
 // checkSealable refuses a name that cannot have a sidecar.
@@ -46,6 +52,8 @@ type upload struct {
 	name   string
 	stamp  *vfs.Stamp
 	blocks *blockHasher
+	paired bool // the data and the sidecar share their syncs
+	closed bool
 }
 
 func (u *upload) Write(p []byte) (int, error) {
@@ -56,32 +64,64 @@ func (u *upload) Write(p []byte) (int, error) {
 
 // Commit publishes the data first. That is the commit point and a loser stops
 // there, so it never touches the winner's sidecar.
-func (u *upload) Commit(ctx context.Context) error {
-	if !u.layer.bare.Capabilities().Stamps || u.layer.noSidecar {
+func (u *upload) Commit(ctx context.Context) (err error) {
+	bare := u.layer.bare
+	var seal *seal
+	if !u.layer.noSidecar {
+		record := &sidecar{size: u.stamp.Size, crc: u.stamp.CRC32C, writeID: u.stamp.WriteID, blocks: u.blocks.finish()}
+		if seal, err = newSeal(bare, u.name, record); err != nil {
+			return err
+		}
+	}
+	if !bare.Capabilities().Stamps || seal == nil {
 		if err := u.clearOrphans(ctx); err != nil {
 			return err
 		}
 	}
-	old := &evidence{name: u.name}
+	if !u.paired {
+		return u.publish(ctx, seal)
+	}
+	seal.stage(ctx)
+	defer seal.unstage()
+	if err = u.publish(ctx, seal); err != nil && !errors.Is(err, ErrUnsealed) {
+		return err
+	}
+	// Only now is the data's name sure to be durable.
+	if closeErr := u.Close(); errors.Is(closeErr, vfs.ErrUnknownOutcome) {
+		return closeErr
+	}
+	return err
+}
+
+// publish commits the data, and then its seal unless that is nil.
+func (u *upload) publish(ctx context.Context, seal *seal) error {
+	bare, old := u.layer.bare, &evidence{name: u.name}
 	var lookErr error
-	err := overlap(ctx, func() error { return u.Upload.Commit(ctx) }, func(ctx context.Context) {
-		lookErr = old.fetchHadoop(ctx, u.layer.bare)
+	err := overlap(ctx, bare, func() error { return u.Upload.Commit(ctx) }, func(ctx context.Context) {
+		lookErr = old.fetchHadoop(ctx, bare)
 	})
 	if err != nil {
 		return err
 	}
 	if old.hadoop != nil || old.hadoopErr != nil {
 		// It is an earlier file's, and Spark would hold this one to it.
-		lookErr = removeFitting(ctx, u.layer.bare, hadoopName(u.name), hadoopName(sidecarName(u.name)))
+		lookErr = removeFitting(ctx, bare, hadoopName(u.name), hadoopName(sidecarName(u.name)))
 	}
-	if !u.layer.noSidecar {
-		record := &sidecar{size: u.stamp.Size, crc: u.stamp.CRC32C, writeID: u.stamp.WriteID, blocks: u.blocks.finish()}
-		err = publishSidecar(ctx, u.layer.bare, u.name, record)
+	if seal != nil {
+		err = seal.publish(ctx)
 	}
 	if err = cmp.Or(err, lookErr); err != nil {
 		return &unsealedError{err}
 	}
 	return nil
+}
+
+func (u *upload) Close() error {
+	if u.closed {
+		return nil
+	}
+	u.closed = true
+	return u.Upload.Close()
 }
 
 // clearOrphans removes sums whose file is gone. With no stamp to show that they
@@ -105,66 +145,6 @@ func (u *upload) clearOrphans(ctx context.Context) error {
 		return err
 	}
 	return removeFitting(ctx, u.layer.bare, append(orphans, hadoopName(sidecarName(u.name)))...)
-}
-
-// publishSidecar writes a file's sidecar, in place of any other.
-func publishSidecar(ctx context.Context, bare *vfs.FS, name string, record *sidecar) error {
-	text := record.encode(time.Now())
-	for range looks {
-		err := bare.WriteFile(ctx, sidecarName(name), text)
-		if !errors.Is(err, vfs.ErrExist) {
-			return err
-		}
-		if replace, err := shouldReplace(ctx, bare, name, record); !replace {
-			return err
-		}
-		if err := removeFitting(ctx, bare, sidecarName(name), hadoopName(sidecarName(name))); err != nil {
-			return err
-		}
-	}
-	return errors.New("something else keeps taking the sidecar's name")
-}
-
-// shouldReplace decides about a sidecar that is in the way of record.
-func shouldReplace(ctx context.Context, bare *vfs.FS, name string, record *sidecar) (bool, error) {
-	found := &evidence{name: name}
-	if err := found.fetchSidecar(ctx, bare); errors.Is(err, vfs.ErrChanged) {
-		return true, nil
-	} else if err != nil {
-		return false, err
-	}
-	if found.sidecar != nil && found.sidecar.writeID == record.writeID && (&measurement{sidecar: *record}).fault(found.sidecar) == "" {
-		return false, nil // someone sealed the file for us
-	}
-	if plain, shared := undotted(name); shared && isHadoop(found.sidecarFile.text) {
-		if needed, err := exists(ctx, bare, plain); err != nil {
-			return false, err
-		} else if needed {
-			return false, fmt.Errorf("%s is Hadoop's checksum of %s", sidecarName(name), plain)
-		}
-	}
-	// A writer that stalled may find the sidecar of a later file of this name.
-	info, err := bare.Stat(ctx, name)
-	switch {
-	case errors.Is(err, vfs.ErrNotExist):
-		return false, nil
-	case err != nil:
-		return false, err
-	case info.Stamp.WriteID != "":
-		return info.Stamp.WriteID == record.writeID, nil
-	}
-	return holds(ctx, bare, name, record)
-}
-
-// holds reports whether a file's bytes are those recorded.
-func holds(ctx context.Context, bare *vfs.FS, name string, record *sidecar) (bool, error) {
-	object, err := bare.Backend().Open(ctx, name, vfs.Range{Length: -1})
-	if err != nil {
-		return false, err
-	}
-	defer object.Close()
-	m, err := (&evidence{object: object, info: object.Info()}).measure(ctx, nil)
-	return err == nil && m.fault(record) == "", err
 }
 
 func exists(ctx context.Context, bare *vfs.FS, name string) (bool, error) {

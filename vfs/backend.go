@@ -57,6 +57,10 @@ type Capabilities struct {
 	ReadOnly bool // every change is refused
 	Sidecars bool // package integrity guards this FS
 
+	// Mounted is a hint that syncs, and not round trips, are what cost time.
+	// Layers then order their requests to suit; no promise depends on it.
+	Mounted bool
+
 	// Limits is what [FS.WithLimits] has set. A Backend leaves it zero.
 	Limits Limits
 }
@@ -67,13 +71,21 @@ type CreateRequest struct {
 	WriteOptions
 
 	// Stamp is to be stored with the file, in the step that publishes it. It
-	// gains its size and checksum just before [Upload.Commit], so encode it as
-	// late as the storage allows, and read it only during a call.
+	// gains HasChecksum just before [Upload.Commit], so encode it as late as the
+	// storage allows, and read it only during a call. Until then its size and
+	// checksum are of the bytes so far. If it has HasChecksum from the start,
+	// the backend may begin to sync once that many bytes have come.
 	Stamp *Stamp
 
 	// KeepStamp stores Stamp as it is, even if it does not describe the bytes.
 	// It is how package faultfs imitates bit rot; a Backend ignores it.
 	KeepStamp bool
+
+	// Followed says that another file of the folder is committed next, and that
+	// the caller acknowledges neither until this Upload's Close has returned nil.
+	// A Backend may ignore it, or leave it to Close to make the name durable, so
+	// that one sync does for both. Close reports a failure as ErrUnknownOutcome.
+	Followed bool
 }
 
 // An Upload is a file being written. Its methods are not called concurrently.

@@ -54,10 +54,9 @@ func pathError(op Op, name string, err error) error {
 	if err == nil {
 		return nil
 	}
-	var corrupt *CorruptError
 	if inner, ok := err.(*fs.PathError); ok && inner.Path == name { //nolint:errorlint // only the outermost error counts
 		return err
-	} else if errors.As(err, &corrupt) && corrupt.Name == name {
+	} else if corrupt, ok := errors.AsType[*CorruptError](err); ok && corrupt.Name == name {
 		return err
 	}
 	return &fs.PathError{Op: string(op), Path: name, Err: err}

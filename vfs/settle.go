@@ -31,6 +31,9 @@ func (u *settlingUpload) Write(p []byte) (int, error) {
 	n, err := u.Upload.Write(p)
 	u.size += int64(n)
 	u.crc = crc32.Update(u.crc, castagnoli, p[:n])
+	if !u.keepStamp && !u.stamp.HasChecksum {
+		u.stamp.Size, u.stamp.CRC32C = u.size, u.crc
+	}
 	return n, err
 }
 

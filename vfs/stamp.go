@@ -2,7 +2,8 @@ package vfs
 
 import (
 	"crypto/rand"
-	"fmt"
+	"encoding/binary"
+	"encoding/hex"
 	"hash/crc32"
 	"path"
 	"strconv"
@@ -28,11 +29,13 @@ func newStamp() *Stamp { return &Stamp{WriteID: rand.Text()} }
 // Encode returns the text that a [Backend] stores with the named file. It is
 // ASCII, and short enough to fit inside an ext4 inode.
 func (s Stamp) Encode(name string) string {
-	text := "1." + s.WriteID + "." + nameSum(name)
+	text := append(append(make([]byte, 0, 80), "1."...), s.WriteID...)
+	text = appendSum(append(text, '.'), nameSum(name))
 	if s.HasChecksum {
-		text += fmt.Sprintf(".%d.%08x", s.Size, s.CRC32C)
+		text = strconv.AppendInt(append(text, '.'), s.Size, 10)
+		text = appendSum(append(text, '.'), s.CRC32C)
 	}
-	return text
+	return string(text)
 }
 
 // DecodeStamp reads the text stored with the named file. It returns the zero
@@ -40,7 +43,7 @@ func (s Stamp) Encode(name string) string {
 // along with a copy or a rename.
 func DecodeStamp(name, text string) Stamp {
 	fields := strings.Split(text, ".")
-	if len(fields) != 3 && len(fields) != 5 || fields[0] != "1" || fields[1] == "" || fields[2] != nameSum(name) {
+	if len(fields) != 3 && len(fields) != 5 || fields[0] != "1" || fields[1] == "" || fields[2] != string(appendSum(nil, nameSum(name))) {
 		return Stamp{}
 	}
 	stamp := Stamp{WriteID: fields[1]}
@@ -55,6 +58,8 @@ func DecodeStamp(name, text string) Stamp {
 	return stamp
 }
 
-func nameSum(name string) string {
-	return fmt.Sprintf("%08x", crc32.Checksum([]byte(path.Base(name)), castagnoli))
+func nameSum(name string) uint32 { return crc32.Checksum([]byte(path.Base(name)), castagnoli) }
+
+func appendSum(text []byte, sum uint32) []byte {
+	return hex.AppendEncode(text, binary.BigEndian.AppendUint32(make([]byte, 0, 4), sum))
 }

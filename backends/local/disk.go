@@ -23,6 +23,7 @@ type disk interface {
 type tempFile interface {
 	io.WriteCloser
 	setStamp(text string) error // ErrUnsupported if the disk keeps none
+	startWriteback()            // a hint that a Sync will come
 	Sync() error
 }
 

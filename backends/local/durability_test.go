@@ -7,9 +7,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
+	"github.com/holdfast/holdfast/integrity"
 	"github.com/holdfast/holdfast/internal/testenv"
 	"github.com/holdfast/holdfast/vfs"
 )
@@ -19,8 +21,10 @@ type step struct{ op, path, to string }
 
 // testDisk makes the real calls and records them. fail may refuse one first.
 type testDisk struct {
+	fail func(step) error
+
+	mu    sync.Mutex
 	steps []step
-	fail  func(step) error
 }
 
 func (d *testDisk) do(s step, call func() error) error {
@@ -29,6 +33,8 @@ func (d *testDisk) do(s step, call func() error) error {
 			return err
 		}
 	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	err := call()
 	if err == nil {
 		d.steps = append(d.steps, s)
@@ -80,6 +86,8 @@ func (f *testFile) Write(p []byte) (n int, err error) {
 func (f *testFile) setStamp(text string) error {
 	return f.disk.on("stamp", f.path, func(string) error { return f.file.setStamp(text) })
 }
+
+func (f *testFile) startWriteback() { f.file.startWriteback() }
 
 func (f *testFile) Sync() error {
 	return f.disk.on("sync", f.path, func(string) error { return f.file.Sync() })
@@ -165,6 +173,13 @@ func durableWorkload(t *testing.T) []step {
 	must(t, disk.rmdir(filepath.Join(root, "a", "c")))
 	must(t, disk.mkdir(filepath.Join(root, "a", "c")))
 	write("a/c/again", 10)
+
+	// A file and its sidecar share their syncs: in a new folder, in a known one, and over an orphan.
+	write("d/over.crc", 10)
+	for name, size := range map[string]int{"e/first": 10, "a/b/long": writebackStep + 1, "a/b/empty": 0, "d/over": 10} {
+		acknowledge(name, integrity.Wrap(fsys, nil).WriteFile(t.Context(), name, make([]byte, size)))
+		acknowledge(name+".crc", nil)
+	}
 	return disk.steps
 }
 

@@ -59,6 +59,7 @@ type backend struct {
 	sync     bool
 	noStamps atomic.Bool
 	anchored folderSet
+	syncs    folderSyncs
 }
 
 func newBackend(dir string, opts *Options, disk disk) (*backend, error) {
@@ -81,7 +82,7 @@ func newBackend(dir string, opts *Options, disk disk) (*backend, error) {
 }
 
 func (b *backend) Capabilities() vfs.Capabilities {
-	return vfs.Capabilities{Stamps: !b.noStamps.Load()}
+	return vfs.Capabilities{Stamps: !b.noStamps.Load(), Mounted: true}
 }
 
 func (b *backend) Close() error { return nil }

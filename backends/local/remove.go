@@ -35,7 +35,7 @@ func (b *backend) Remove(ctx context.Context, names []string) error {
 		}
 	}
 	for folder := range changed {
-		if err := b.disk.syncFolder(folder); err != nil && !isAbsent(err, folder) {
+		if err := b.syncs.next(b.disk, folder).wait(); err != nil && !isAbsent(err, folder) {
 			return err
 		}
 	}

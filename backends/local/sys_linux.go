@@ -12,6 +12,11 @@ func renameNoReplace(from, to string) error {
 	return unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, unix.RENAME_NOREPLACE)
 }
 
+// startWriteback does not wait, and so leaves any error for the sync to report.
+func (f osFile) startWriteback() {
+	_ = unix.SyncFileRange(int(f.Fd()), 0, 0, unix.SYNC_FILE_RANGE_WRITE)
+}
+
 // folderID tells a folder from any earlier one at its path, or is "". An inode
 // number would not: ext4 reuses it at once. A file handle adds its generation.
 func folderID(path string) string {

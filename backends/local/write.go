@@ -16,13 +16,23 @@ import (
 // Small writes are gathered; a write larger than the buffer passes it by.
 var writeBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 32<<10) }}
 
+// writebackStep is how often a long file's bytes are sent on their way to the
+// disk, so that the commit waits only for the last of them.
+const writebackStep = 4 << 20
+
 type upload struct {
-	backend *backend
-	req     vfs.CreateRequest
-	path    string
-	temp    string   // empty once published
-	file    tempFile // nil once closed
-	buffer  *bufio.Writer
+	backend      *backend
+	req          vfs.CreateRequest
+	folder, path string
+	temp         string   // empty once published
+	file         tempFile // nil once closed
+	buffer       *bufio.Writer
+	size         int64
+
+	stamp    string // what the file has, if nothing was written since
+	syncing  sync.WaitGroup
+	syncErr  error
+	nameSync *folderSync // still to be waited for
 }
 
 func (b *backend) Create(_ context.Context, req vfs.CreateRequest) (vfs.Upload, error) {
@@ -33,8 +43,9 @@ func (b *backend) Create(_ context.Context, req vfs.CreateRequest) (vfs.Upload, 
 	if err != nil {
 		return nil, err
 	}
-	u := &upload{backend: b, req: req, path: path, temp: filepath.Join(filepath.Dir(path), tempPrefix+rand.Text()+tempSuffix)}
-	if u.file, err = b.createTemp(u.temp); err != nil {
+	u := &upload{backend: b, req: req, folder: filepath.Dir(path), path: path}
+	u.temp = filepath.Join(u.folder, tempPrefix+rand.Text()+tempSuffix)
+	if u.file, err = b.createTemp(u.folder, u.temp); err != nil {
 		return nil, classify(err)
 	}
 	u.buffer = writeBuffers.Get().(*bufio.Writer)
@@ -42,10 +53,9 @@ func (b *backend) Create(_ context.Context, req vfs.CreateRequest) (vfs.Upload, 
 	return u, nil
 }
 
-func (b *backend) createTemp(path string) (tempFile, error) {
+func (b *backend) createTemp(folder, path string) (tempFile, error) {
 	// Another process may remove the new folder, as empty, before the file is in it.
 	const attempts = 100
-	folder := filepath.Dir(path)
 	for range attempts {
 		file, err := b.disk.create(path)
 		if errors.Is(err, os.ErrNotExist) {
@@ -75,13 +85,45 @@ func (b *backend) makeFolder(path string) error {
 	return err
 }
 
-func (u *upload) Write(p []byte) (int, error) { return u.buffer.Write(p) }
+func (u *upload) Write(p []byte) (int, error) {
+	if err := u.awaitSync(); err != nil {
+		return 0, err
+	}
+	n, err := u.buffer.Write(p)
+	before := u.size
+	u.size, u.stamp = u.size+int64(n), ""
+	switch {
+	case err != nil || !u.backend.sync:
+	case u.req.Stamp.HasChecksum && u.size == u.req.Stamp.Size:
+		err = u.syncEarly()
+	case u.size/writebackStep != before/writebackStep:
+		u.file.startWriteback()
+	}
+	return n, err
+}
+
+// syncEarly syncs a file that seems whole, while the caller does other work.
+func (u *upload) syncEarly() error {
+	if err := u.stampTemp(u.req.Stamp.Encode(u.req.Name)); err != nil {
+		return err
+	}
+	u.file.startWriteback()
+	u.syncing.Go(u.syncTemp)
+	return nil
+}
+
+func (u *upload) syncTemp() { u.syncErr = u.file.Sync() }
+
+func (u *upload) awaitSync() error {
+	u.syncing.Wait()
+	return u.syncErr
+}
 
 func (u *upload) Commit(context.Context) error {
-	b, folder := u.backend, filepath.Dir(u.path)
+	b := u.backend
 	err := u.finishTemp()
 	if err == nil && b.sync {
-		err = b.anchor(folder)
+		err = b.anchor(u.folder)
 	}
 	if err == nil {
 		err = b.disk.rename(u.temp, u.path)
@@ -89,33 +131,56 @@ func (u *upload) Commit(context.Context) error {
 	if err != nil {
 		return u.explain(err)
 	}
-	u.temp = ""
-	if b.sync {
-		if err := b.disk.syncFolder(folder); err != nil {
-			// The cause is only quoted, so that it cannot pass for a known outcome.
-			return fmt.Errorf("%w: the file is visible, but may not survive a power cut: %s", vfs.ErrUnknownOutcome, err.Error())
-		}
+	if u.temp = ""; b.sync {
+		u.nameSync = b.syncs.next(b.disk, u.folder)
+	}
+	if u.req.Followed {
+		return nil
+	}
+	return u.syncName()
+}
+
+// syncName makes the published name durable, unless that is done or not wanted.
+func (u *upload) syncName() error {
+	pending := u.nameSync
+	if u.nameSync = nil; pending == nil {
+		return nil
+	}
+	if err := pending.wait(); err != nil {
+		// The cause is only quoted, so that it cannot pass for a known outcome.
+		return fmt.Errorf("%w: the file is visible, but may not survive a power cut: %s", vfs.ErrUnknownOutcome, err.Error())
 	}
 	return nil
 }
 
 // finishTemp leaves the temporary file whole, stamped, durable and closed.
 func (u *upload) finishTemp() error {
+	if stamp := u.req.Stamp.Encode(u.req.Name); u.awaitSync() == nil && stamp != u.stamp {
+		if err := u.stampTemp(stamp); err != nil {
+			return err
+		} else if u.backend.sync {
+			u.syncTemp()
+		}
+	}
+	if u.syncErr != nil {
+		return u.syncErr
+	}
+	// A network disk may report a failed write only now.
+	return u.closeTemp()
+}
+
+// stampTemp leaves the temporary file with nothing more to do but sync.
+func (u *upload) stampTemp(stamp string) error {
 	if err := u.buffer.Flush(); err != nil {
 		return err
 	}
-	if err := u.file.setStamp(u.req.Stamp.Encode(u.req.Name)); errors.Is(err, errors.ErrUnsupported) {
+	if err := u.file.setStamp(stamp); errors.Is(err, errors.ErrUnsupported) {
 		u.backend.noStamps.Store(true)
 	} else if err != nil {
 		return err
 	}
-	if u.backend.sync {
-		if err := u.file.Sync(); err != nil {
-			return err
-		}
-	}
-	// A network disk may report a failed write only now.
-	return u.closeTemp()
+	u.stamp = stamp
+	return nil
 }
 
 // explain says why a commit published nothing.
@@ -153,9 +218,10 @@ func (u *upload) closeTemp() error {
 }
 
 func (u *upload) Close() error {
+	u.syncing.Wait()
 	_ = u.closeTemp() // its bytes are being discarded
 	if u.temp == "" {
-		return nil
+		return u.syncName()
 	}
 	if err := u.backend.disk.unlink(u.temp); !isAbsent(err, u.temp) {
 		return err

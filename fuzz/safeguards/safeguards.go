@@ -28,7 +28,7 @@ var safeguards = []safeguard{
 		"stateengine/fencedlog", "TestB4_TrimmingDoesNotReopenANumber",
 	},
 	{
-		"folder fsync after a commit", "backends/local/write.go", omit("b.disk.syncFolder(folder)"),
+		"folder fsync after a commit", "backends/local/foldersync.go", omit("f.disk.syncFolder(f.folder)"),
 		"backends/local", "TestB6_PowerCutKeepsAcknowledgedFiles",
 	},
 	{
@@ -38,6 +38,10 @@ var safeguards = []safeguard{
 	{
 		"file fsync before a commit", "backends/local/write.go", omit("u.file.Sync()"),
 		"backends/local", "TestB6_PowerCutKeepsAcknowledgedFiles",
+	},
+	{
+		"folder fsync of a file whose sidecar failed", "backends/local/write.go", edit{"{\n\t\treturn u.syncName()", "{\n\t\treturn nil"},
+		"backends/local", "TestB6_SealedWriteUnderEachFault",
 	},
 	{
 		"write ID that knows its own file", "vfs/settle.go", never("holder.WriteID == u.stamp.WriteID"),

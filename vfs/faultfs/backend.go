@@ -15,7 +15,12 @@ type backend struct {
 	script *Script
 }
 
-func (b *backend) Capabilities() vfs.Capabilities { return b.inner.Capabilities() }
+// Capabilities are a remote storage's, since any call may be held.
+func (b *backend) Capabilities() vfs.Capabilities {
+	capabilities := b.inner.Capabilities()
+	capabilities.Mounted = false
+	return capabilities
+}
 
 func (b *backend) Close() error {
 	b.script.end(vfs.ErrClosed)
@@ -131,6 +136,7 @@ func (u *upload) Commit(ctx context.Context) error {
 func (u *upload) Close() error { return nil }
 
 func publish(ctx context.Context, storage vfs.Backend, req vfs.CreateRequest, data []byte) error {
+	req.Followed = false
 	upload, err := storage.Create(ctx, req)
 	if err != nil {
 		return err
