@@ -20,6 +20,13 @@ type Commit struct {
 	Digest   string `json:"-"` // set by parsing and by Encode
 }
 
+func (c *Commit) format() int {
+	if c.Holdfast == nil {
+		return 0
+	}
+	return c.Holdfast.Format
+}
+
 // A CommitMark is our field of a commit. Its digests vouch for all that the batch needs.
 type CommitMark struct {
 	Mark

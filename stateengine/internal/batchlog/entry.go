@@ -75,9 +75,15 @@ func encode[T any](version string, object T, ours bool, rest []string) ([]byte, 
 	return data, nil
 }
 
+// A jsonLine is what the JSON in an entry is parsed into.
+type jsonLine interface {
+	// format returns that of our field, or 0 if there is none.
+	format() int
+}
+
 // decode checks an entry and parses its line of JSON. It returns the version
 // line, which must be one of versions, and the lines after the JSON.
-func decode[T any](data []byte, object *T, versions ...string) (version string, rest []string, err error) {
+func decode(data []byte, into jsonLine, versions ...string) (version string, rest []string, err error) {
 	data = normalize(data)
 	if len(data) == 0 {
 		return "", nil, format.Malformedf("the file is empty")
@@ -98,11 +104,11 @@ func decode[T any](data []byte, object *T, versions ...string) (version string, 
 			return "", nil, format.Malformedf("it ends after its version line")
 		}
 	}
-	var ours struct{ Holdfast struct{ Format int } }
-	if json.Unmarshal([]byte(lines[0]), &ours) == nil && ours.Holdfast.Format > formatVersion {
-		return "", nil, format.Newerf("log format %d", ours.Holdfast.Format)
-	}
-	if err := json.Unmarshal([]byte(lines[0]), object); err != nil {
+	// Unmarshal goes on past a field of another type, which a later format may have.
+	err = json.Unmarshal([]byte(lines[0]), into)
+	if written := into.format(); written > formatVersion {
+		return "", nil, format.Newerf("log format %d", written)
+	} else if err != nil {
 		return "", nil, format.Malformedf("its JSON is malformed: %v", err)
 	}
 	return version, lines[1:], nil

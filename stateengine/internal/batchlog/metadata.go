@@ -10,6 +10,8 @@ type metadataJSON struct {
 	} `json:"holdfast"`
 }
 
+func (m *metadataJSON) format() int { return m.Holdfast.Format }
+
 // EncodeMetadata returns the metadata file of a query.
 func EncodeMetadata(queryID string) ([]byte, error) {
 	m := metadataJSON{ID: queryID}

@@ -27,6 +27,13 @@ type Offsets struct {
 	Digest string   `json:"-"` // set by parsing and by Encode
 }
 
+func (o *Offsets) format() int {
+	if o.Holdfast == nil {
+		return 0
+	}
+	return o.Holdfast.Format
+}
+
 // An OffsetsMark is our field of an offsets entry.
 type OffsetsMark struct {
 	Mark
