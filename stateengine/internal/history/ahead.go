@@ -7,44 +7,71 @@ import (
 	"github.com/holdfast/holdfast/stateengine/internal/stored"
 )
 
-// logsAhead bounds the open files, each of which holds buffers and a connection.
-const logsAhead = 16
+// A fetch is a file on its way.
+type fetch struct {
+	step     Step
+	giveBack func() // its share of the allowance
 
-type opening struct {
 	done chan struct{}
-	log  *Log
+	log  *Log // not yet started
 	err  error
 }
 
 // OpenAhead yields the steps' logs in order, and closes each afterwards. It
-// opens the next ones meanwhile, so that a replay does not wait a round trip
-// for each file.
+// fetches the next ones meanwhile, as far as the allowance of files reaches. So
+// a replay waits for bytes, and not a round trip for each file.
 func OpenAhead(ctx context.Context, files stored.Files, dir string, steps []Step) iter.Seq2[*Log, error] {
 	return func(yield func(*Log, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
-		var queue []*opening
+		var queue []*fetch
 		defer func() {
 			cancel()
-			for _, o := range queue {
-				if <-o.done; o.err == nil {
-					_ = o.log.Close()
-				}
+			for _, f := range queue {
+				f.close()
 			}
 		}()
+		allowance := files.Ahead()
 		for left := steps; len(left) > 0 || len(queue) > 0; queue = queue[1:] {
-			for ; len(left) > 0 && len(queue) < logsAhead; left = left[1:] {
-				o, step := &opening{done: make(chan struct{})}, left[0]
-				queue = append(queue, o)
-				go func() {
-					defer close(o.done)
-					o.log, o.err = OpenLog(ctx, files, dir, step)
-				}()
+			for ; len(left) > 0; left = left[1:] {
+				giveBack, ok := allowance.TryTake(left[0].Size)
+				if !ok && len(queue) > 0 {
+					break
+				}
+				f := &fetch{step: left[0], giveBack: giveBack, done: make(chan struct{})}
+				queue = append(queue, f)
+				go f.run(ctx, files, dir)
 			}
-			next := queue[0]
-			if <-next.done; !yield(next.log, next.err) || next.err != nil {
+			if log, err := queue[0].start(); !yield(log, err) || err != nil {
 				return
 			}
-			_ = next.log.Close()
+			queue[0].close()
+			queue[0] = nil
 		}
+	}
+}
+
+func (f *fetch) run(ctx context.Context, files stored.Files, dir string) {
+	defer close(f.done)
+	if f.log, f.err = openFile(ctx, files, dir, f.step); f.err == nil && f.log.Size <= stored.MostShare {
+		f.err = f.log.readWhole()
+	}
+}
+
+func (f *fetch) start() (*Log, error) {
+	if <-f.done; f.err == nil {
+		f.err = f.log.start(f.step.Kind)
+	}
+	if f.err != nil {
+		return nil, f.err
+	}
+	return f.log, nil
+}
+
+func (f *fetch) close() {
+	if <-f.done; f.log != nil {
+		_ = f.log.Close()
+	}
+	if f.giveBack != nil {
+		f.giveBack()
 	}
 }

@@ -55,7 +55,7 @@ func (c *Chain) readLineage(ctx context.Context, of changelog.Ancestor) ([]chang
 	if err != nil {
 		return nil, err
 	}
-	log, err := OpenLog(ctx, c.files, c.Dir, Step{file, of.Digest})
+	log, err := OpenLog(ctx, c.files, c.Dir, Step{File: file, Digest: of.Digest})
 	if err != nil {
 		return nil, err
 	}

@@ -20,14 +20,14 @@ type Listing struct {
 	// Orphans are the files that are gone, and have left a sidecar.
 	Orphans []layout.File
 
-	present map[layout.File]bool
-	kinds   map[layout.Kind]bool
-	oldest  int64
+	sizes  map[layout.File]int64
+	kinds  map[layout.Kind]bool
+	oldest int64
 }
 
 // List lists a store's folder, or its folder of pins.
 func List(ctx context.Context, files stored.Files, dir string) (*Listing, error) {
-	l := &Listing{Dir: dir, present: map[layout.File]bool{}, kinds: map[layout.Kind]bool{}, oldest: math.MaxInt64}
+	l := &Listing{Dir: dir, sizes: map[layout.File]int64{}, kinds: map[layout.Kind]bool{}, oldest: math.MaxInt64}
 	for info, err := range files.Bare.List(ctx, dir, nil) {
 		if err != nil {
 			return nil, err
@@ -36,10 +36,12 @@ func List(ctx context.Context, files stored.Files, dir string) (*Listing, error)
 		switch file, ok := layout.ParseFile(base); {
 		case !ok || info.IsDir:
 		case base != path.Base(info.Name):
-			l.Orphans = append(l.Orphans, file)
+			if !l.Has(file) {
+				l.Orphans = append(l.Orphans, file)
+			}
 		default:
 			l.Files = append(l.Files, file)
-			l.present[file], l.kinds[file.Kind], l.oldest = true, true, min(l.oldest, file.Version)
+			l.sizes[file], l.kinds[file.Kind], l.oldest = info.Size, true, min(l.oldest, file.Version)
 		}
 	}
 	l.Orphans = slices.DeleteFunc(l.Orphans, l.Has)
@@ -47,7 +49,10 @@ func List(ctx context.Context, files stored.Files, dir string) (*Listing, error)
 }
 
 // Has reports whether a file was listed.
-func (l *Listing) Has(file layout.File) bool { return l.present[file] }
+func (l *Listing) Has(file layout.File) bool {
+	_, listed := l.sizes[file]
+	return listed
+}
 
 // Oldest returns the lowest version that has a file.
 func (l *Listing) Oldest() int64 { return l.oldest }

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -17,6 +18,7 @@ import (
 type Step struct {
 	layout.File
 	Digest string
+	Size   int64 // as listed, or 0; it only paces reading ahead
 }
 
 // A Log reads a changelog, a delta or a snapshot of Spark's default provider.
@@ -28,27 +30,55 @@ type Log struct {
 	Size     int64
 
 	file     *vfs.Reader
+	content  io.Reader // file, or its bytes
+	limits   *limit.Set
 	expected string
 	digester stored.Digester
 }
 
 // OpenLog opens a file that a listing has shown, and reads its header.
 func OpenLog(ctx context.Context, files stored.Files, dir string, step Step) (*Log, error) {
+	l, err := openFile(ctx, files, dir, step)
+	if err != nil {
+		return nil, err
+	}
+	if err := l.start(step.Kind); err != nil {
+		_ = l.Close()
+		return nil, err
+	}
+	return l, nil
+}
+
+func openFile(ctx context.Context, files stored.Files, dir string, step Step) (*Log, error) {
 	name := step.In(dir)
 	file, err := files.Checked.Open(ctx, name)
 	if err != nil {
 		return nil, stored.Listed(name, err)
 	}
-	l := &Log{Name: name, Verified: file.Info().Verified || step.Digest != "", Size: file.Info().Size, file: file, expected: step.Digest}
+	return &Log{
+		Name: name, Verified: file.Info().Verified || step.Digest != "", Size: file.Info().Size,
+		file: file, content: file, limits: limit.Of(files.Checked), expected: step.Digest,
+	}, nil
+}
+
+// readWhole moves the file into memory, which frees its connection.
+func (l *Log) readWhole() error {
+	data := make([]byte, l.Size)
+	if _, err := io.ReadFull(l.file, data); err != nil {
+		return err
+	}
+	l.content = bytes.NewReader(data)
+	return l.file.Close()
+}
+
+// start reads the header. Only from here on does a Log hold the decoder's buffers.
+func (l *Log) start(kind layout.Kind) (err error) {
 	open := changelog.NewPlainReader
-	if step.Kind == layout.Changelog {
+	if kind == layout.Changelog {
 		open = changelog.NewReader
 	}
-	if l.Reader, err = open(io.TeeReader(file, &l.digester), limit.Of(files.Checked)); err != nil {
-		_ = file.Close()
-		return nil, stored.Blame(name, err)
-	}
-	return l, nil
+	l.Reader, err = open(io.TeeReader(l.content, &l.digester), l.limits)
+	return stored.Blame(l.Name, err)
 }
 
 // Each calls apply for every record. Only a nil return says that they were the
@@ -72,7 +102,7 @@ func (l *Log) SkipToEnd() error {
 	if l.expected == "" {
 		return l.Each(func(changelog.Record) error { return nil })
 	}
-	if _, err := l.file.WriteTo(&l.digester); err != nil {
+	if _, err := io.Copy(&l.digester, l.content); err != nil {
 		return err
 	}
 	return l.checkDigest()
@@ -86,4 +116,9 @@ func (l *Log) checkDigest() error {
 }
 
 // Close releases the file.
-func (l *Log) Close() error { return errors.Join(l.Reader.Close(), l.file.Close()) }
+func (l *Log) Close() error {
+	if l.Reader == nil {
+		return l.file.Close()
+	}
+	return errors.Join(l.Reader.Close(), l.file.Close())
+}

@@ -63,7 +63,7 @@ func (c *Chain) search(ctx context.Context, policy Policy, route *Route, restore
 		if err != nil {
 			return err
 		}
-		route.Changelogs = append(route.Changelogs, Step{file, ancestor.Digest})
+		route.Changelogs = append(route.Changelogs, Step{file, ancestor.Digest, c.sizes[file]})
 		if len(route.Damage) > 0 && int64(len(route.Changelogs)) > policy.MaxRepairReplay {
 			return fmt.Errorf("%w: a repair would replay more than MaxRepairReplay (%d) changelogs", vfs.ErrCorrupt, policy.MaxRepairReplay)
 		}

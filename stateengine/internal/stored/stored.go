@@ -24,6 +24,8 @@ type Files struct {
 	// Bare is for listings that must see sidecars, and for files that carry
 	// their own checksum: Spark would never delete a sidecar of theirs.
 	Bare *vfs.FS
+
+	ahead Allowance
 }
 
 // Guard builds the layers over a checkpoint's storage, so that no caller can
@@ -37,7 +39,7 @@ func Guard(fsys *vfs.FS, workDir string) (Files, error) {
 	}
 	// Spark writes no sidecar for an SST, and before 4.1 none at all.
 	verified := integrity.Wrap(fsys, &integrity.Options{AllowUnverified: true, WorkDir: workDir})
-	return Files{Bare: fsys, Checked: zipcheck.Wrap(verified, ZipRules(fsys, workDir))}, nil
+	return Files{Bare: fsys, Checked: zipcheck.Wrap(verified, ZipRules(fsys, workDir)), ahead: newAllowance()}, nil
 }
 
 // ZipRules says what a snapshot's zip must be. Only RocksDB's log may be empty.
