@@ -11,7 +11,10 @@ import (
 	"github.com/holdfast/holdfast/vfs"
 )
 
-var errBatchDone = fmt.Errorf("the batch has ended: %w", stateengine.ErrDone)
+var (
+	errBatchDone = fmt.Errorf("the batch has ended: %w", stateengine.ErrDone)
+	errBatchOpen = fmt.Errorf("%w: commit or abort the open batch first", vfs.ErrInvalid)
+)
 
 // A Batch moves every store of a checkpoint on by one version. It is safe for
 // concurrent use, so each partition can have a goroutine.
@@ -63,7 +66,7 @@ func (b *Batch) Txn(ctx context.Context, id stateengine.StoreID) (txn *stateengi
 		if s.delegated {
 			return fmt.Errorf("%w: %s is delegated", vfs.ErrInvalid, id)
 		} else if s.txn == nil {
-			s.txn, err = b.work(i).Begin(ctx, b.checkpoint.db)
+			s.txn, err = b.storeWork(i).Begin(ctx, b.checkpoint.db)
 		}
 		txn = s.txn
 		return err

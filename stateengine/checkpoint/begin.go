@@ -40,7 +40,7 @@ func (c *Checkpoint) Begin(ctx context.Context, plan Plan) (*Batch, error) {
 	if closed {
 		return nil, fmt.Errorf("the checkpoint is closed: %w", vfs.ErrClosed)
 	} else if open != nil {
-		return nil, fmt.Errorf("%w: commit or abort the open batch first", vfs.ErrInvalid)
+		return nil, errBatchOpen
 	}
 
 	defer func() {

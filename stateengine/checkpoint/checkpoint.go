@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/holdfast/holdfast/internal/limit"
 	"github.com/holdfast/holdfast/stateengine"
@@ -57,6 +58,8 @@ type Checkpoint struct {
 	batch  *Batch
 	closed bool
 	upkeep upkeep
+
+	sweeper sweeper
 }
 
 // Open opens the checkpoint at the root of fsys for writing, or starts one, and
@@ -154,6 +157,24 @@ func (c *Checkpoint) Last() (Committed, bool) {
 	return last, err == nil
 }
 
+// Preload loads every store as the newest commit left it, side by side. Without
+// it, each loads at its first use, and a program that uses them in turn waits
+// for each in turn. Call it between batches.
+func (c *Checkpoint) Preload(ctx context.Context) error {
+	c.mu.Lock()
+	refs, open := c.state.refs, c.batch
+	c.mu.Unlock()
+	if open != nil {
+		return errBatchOpen
+	}
+	loads, loadCtx := errgroup.WithContext(ctx)
+	loads.SetLimit(storesAtOnce)
+	for _, ref := range refs {
+		loads.Go(func() error { return c.db.Preload(loadCtx, ref) })
+	}
+	return c.orFenced(ctx, loads.Wait())
+}
+
 // View opens a store as the newest commit left it.
 func (c *Checkpoint) View(ctx context.Context, id stateengine.StoreID) (*stateengine.View, error) {
 	c.mu.Lock()
@@ -198,6 +219,7 @@ func (c *Checkpoint) Close(ctx context.Context) error {
 	if c.opts.DB == nil && ctx.Err() == nil {
 		err = c.db.Maintain(ctx)
 	}
+	c.sweeper.stop(ctx)
 	return errors.Join(err, c.closeDB())
 }
 

@@ -30,11 +30,17 @@ func (b *Batch) commit(ctx context.Context, abandon bool) error {
 			return fmt.Errorf("%w: %s was delegated, and no version %d was reported", ErrIncomplete, b.state.refs[i].Store, b.state.head.Next()+1)
 		}
 	}
+	// Trimming adds no round trip: the floor rises while the stores commit, and
+	// what is below it goes while the commit is written.
 	var trimming sync.WaitGroup
+	var expired []string
 	floor := b.state.log.Floor
-	trimming.Go(func() { floor = c.trim(ctx, b.state.head, floor) })
+	trimming.Go(func() { floor, expired = c.raiseFloor(ctx, b.state.head, floor) })
 	refs, catalogDigest, err := b.commitStores(ctx)
-	trimming.Wait()
+	if trimming.Wait(); len(expired) > 0 {
+		trimming.Go(func() { c.logTrimming(ctx, c.fsys.Remove(ctx, expired...)) })
+		defer trimming.Wait()
+	}
 	if b.state.log.Floor = floor; err != nil {
 		return err
 	}
@@ -97,7 +103,7 @@ func (b *Batch) commitStores(ctx context.Context) (refs []stateengine.Ref, catal
 }
 
 func (b *Batch) commitStore(ctx context.Context, i int) (ref stateengine.Ref, err error) {
-	s, work := &b.slots[i], b.work(i)
+	s, work := &b.slots[i], b.storeWork(i)
 	switch {
 	case s.delegated:
 		return *s.next, nil

@@ -2,10 +2,8 @@ package checkpoint
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
-	"time"
 
 	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/internal/batchlog"
@@ -13,18 +11,13 @@ import (
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 )
 
-const (
-	// trimEvery spreads the listings of a pass over several batches.
-	trimEvery = 10
-	// A write that has been idle for litterAge is taken to be a dead process's.
-	litterAge = time.Hour
-)
+// trimEvery spreads the listings of a pass over several batches.
+const trimEvery = 10
 
 // upkeep remembers what retention has been asked for.
 type upkeep struct {
-	mu        sync.Mutex
-	floors    map[stateengine.StoreID]int64
-	lastSweep time.Time
+	mu     sync.Mutex
+	floors map[stateengine.StoreID]int64
 }
 
 // due returns the oldest version to retain if the floor has risen since the
@@ -42,38 +35,28 @@ func (u *upkeep) due(head stateengine.Ref, floor int64) int64 {
 	return floor + 1 // batch N commits version N+1
 }
 
-// trim raises the floor, if that is due, and deletes the log entries below it.
-// It returns the floor. A failure costs nothing but space, and is only logged.
-func (c *Checkpoint) trim(ctx context.Context, head batchlog.Head, floor int64) int64 {
+// raiseFloor raises the floor, if that is due. It returns the floor, and the
+// files that may now be deleted.
+func (c *Checkpoint) raiseFloor(ctx context.Context, head batchlog.Head, floor int64) (_ int64, expired []string) {
 	keep := int64(c.opts.KeepBatches)
 	wanted := head.Next() - keep
 	if keep < 0 || wanted-floor < min(trimEvery, keep) {
-		return floor
+		return floor, nil
 	}
-	err := c.epoch.RaiseFloor(ctx, c.fsys, wanted)
-	if err == nil {
-		floor = wanted
-		// Spark reads the offsets of the batch before the one that it starts from.
-		err = errors.Join(
-			fence.RemoveBelow(ctx, c.fsys, layout.Commits, floor),
-			fence.RemoveBelow(ctx, c.fsys, layout.Offsets, floor-1),
-			c.sweep(ctx),
-		)
+	// Spark reads the offsets of the batch before the one that it starts from.
+	expired, err := c.epoch.Expire(ctx, c.fsys, wanted, fence.Tail{Dir: layout.Commits, Below: wanted}, fence.Tail{Dir: layout.Offsets, Below: wanted - 1})
+	if c.logTrimming(ctx, err); err != nil {
+		return floor, nil
 	}
-	if err != nil && ctx.Err() == nil {
-		c.opts.Logger.Warn("could not trim the logs; no committed batch is affected", "error", err)
-	}
-	return floor
+	c.sweeper.startIfDue(ctx, c.fsys, c.logTrimming)
+	return wanted, expired
 }
 
-// sweep removes the temporary files of writers that were killed.
-func (c *Checkpoint) sweep(ctx context.Context) error {
-	if time.Since(c.upkeep.lastSweep) < litterAge {
-		return nil
+// logTrimming reports a failure that costs nothing but space.
+func (c *Checkpoint) logTrimming(ctx context.Context, err error) {
+	if err != nil && ctx.Err() == nil {
+		c.opts.Logger.Warn("could not trim the checkpoint; no committed batch is affected", "error", err)
 	}
-	c.upkeep.lastSweep = time.Now()
-	_, err := c.fsys.Sweep(ctx, ".", time.Now().Add(-litterAge))
-	return err
 }
 
 // epochChange keeps a DB's epoch from rising between a look at it and a call of Retain.

@@ -62,9 +62,9 @@ func (w Work) Begin(ctx context.Context, db *stateengine.DB) (*stateengine.Txn, 
 	return txn, err
 }
 
-func (b *Batch) work(i int) Work {
-	w := Work{Batch: infoOf(b.state.head.Pending), From: b.state.refs[i], Epoch: int64(b.checkpoint.epoch)}
-	w.From.Families = maps.Clone(w.From.Families)
+// storeWork is all that Work.Begin needs. It shares memory with the batch.
+func (b *Batch) storeWork(i int) Work {
+	w := Work{From: b.state.refs[i], Epoch: int64(b.checkpoint.epoch)}
 	store := b.state.catalog.Stores[i/b.state.partitions]
 	for _, family := range store.Families[1:] {
 		if _, exists := w.From.Families[family.Name]; !exists {
@@ -86,7 +86,8 @@ func (b *Batch) Delegate(id stateengine.StoreID) (w Work, err error) {
 		if s.txn != nil {
 			return fmt.Errorf("%w: %s has a transaction in this process", vfs.ErrInvalid, id)
 		}
-		s.delegated, w = true, b.work(i)
+		s.delegated, w = true, b.storeWork(i)
+		w.Batch, w.From.Families = infoOf(b.state.head.Pending), maps.Clone(w.From.Families)
 		w.RetainFrom = b.checkpoint.upkeep.due(w.From, b.state.log.Floor)
 		return nil
 	})

@@ -178,7 +178,7 @@ func (w *Writer) checkPlace(ctx context.Context, number int64) error {
 }
 
 // Trim deletes the entries below a number, which must be that of an entry. One
-// call deletes at most 1,000 files, and all of them are gone for readers at once.
+// call deletes at most 1,000 entries, and all of them are gone for readers at once.
 func (w *Writer) Trim(ctx context.Context, below int64) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -188,8 +188,9 @@ func (w *Writer) Trim(ctx context.Context, below int64) error {
 	if _, err := w.Read(ctx, below); err != nil {
 		return errors.Join(w.epoch.Check(ctx, w.fsys), err)
 	}
-	if err := w.epoch.RaiseFloor(ctx, w.fsys, below); err != nil {
+	expired, err := w.epoch.Expire(ctx, w.fsys, below, fence.Tail{Dir: entriesDir, Below: below})
+	if err != nil {
 		return err
 	}
-	return fence.RemoveBelow(ctx, w.fsys, entriesDir, below)
+	return w.fsys.Remove(ctx, expired...)
 }

@@ -18,7 +18,8 @@ import (
 // partition. Route input with [Operator.Partition].
 var ErrOtherPartition = errors.New("the key belongs to another partition")
 
-const parallelLoads = 8
+// parallelLoads lets Spark's usual 200 partitions load in the round trips of one.
+const parallelLoads = 256
 
 // A State is an operator's state during one batch. Goroutines may share it, so
 // long as each key is used by one at a time. Once the batch has ended, it and

@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/vfs"
@@ -49,45 +52,76 @@ func Floor(ctx context.Context, fsys *vfs.FS, rewinds Rewinds) (int64, error) {
 // RaiseFloor publishes a floor and then checks the epoch. After a nil return,
 // the caller may delete what lies below it.
 func (e Epoch) RaiseFloor(ctx context.Context, fsys *vfs.FS, number int64) error {
-	older, err := listFloors(ctx, fsys)
+	obsolete, err := e.Expire(ctx, fsys, number)
 	if err != nil {
 		return err
 	}
-	err = e.Create(ctx, fsys, fmt.Sprintf("%s/%d_%d", layout.Floors, number, e), nil)
-	if err != nil && !errors.Is(err, vfs.ErrExist) {
-		return err
+	return fsys.Remove(ctx, obsolete...)
+}
+
+// A Tail is the entries of a log's folder that are below a number.
+type Tail struct {
+	Dir   string
+	Below int64
+}
+
+// Expire publishes a floor and then checks the epoch, in two round trips. It
+// returns what the caller may now delete: older floors, and the oldest entries
+// of tails, none of which may reach the floor.
+//
+// The listings end before the check, so nothing in them is a successor's.
+func (e Epoch) Expire(ctx context.Context, fsys *vfs.FS, number int64, tails ...Tail) ([]string, error) {
+	names := make([][]string, len(tails)+1)
+	var requests errgroup.Group
+	for i, tail := range tails {
+		requests.Go(func() (err error) {
+			names[i], err = tail.list(ctx, fsys)
+			return err
+		})
 	}
-	// The floor before this one stays, for a listing that is under way.
+	requests.Go(func() (err error) {
+		names[len(tails)], err = obsoleteFloors(ctx, fsys, number)
+		return err
+	})
+	err := fsys.WriteFile(ctx, fmt.Sprintf("%s/%d_%d", layout.Floors, number, e), nil)
+	if listErr := requests.Wait(); err == nil || errors.Is(err, vfs.ErrExist) {
+		err = listErr
+	}
+	if err == nil {
+		err = e.Check(ctx, fsys)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return slices.Concat(names...), nil
+}
+
+// obsoleteFloors spares the floor before number, for a listing that is under way.
+func obsoleteFloors(ctx context.Context, fsys *vfs.FS, number int64) (names []string, err error) {
+	floors, err := listFloors(ctx, fsys)
 	var previous int64
-	for _, f := range older {
+	for _, f := range floors {
 		if f.number < number {
 			previous = max(previous, f.number)
 		}
 	}
-	var obsolete []string
-	for _, f := range older {
+	for _, f := range floors {
 		if f.number < previous {
-			obsolete = append(obsolete, f.name)
+			names = append(names, f.name)
 		}
 	}
-	return fsys.Remove(ctx, obsolete...)
+	return names, err
 }
 
 // mostRemovals caps one pass, so that a long backlog does not stall a writer.
 const mostRemovals = 1000
 
-// RemoveBelow deletes the oldest entries of a log's folder that are below a
-// floor which the caller has raised.
-func RemoveBelow(ctx context.Context, fsys *vfs.FS, dir string, floor int64) error {
-	numbers, err := Numbers(ctx, fsys, dir)
-	if err != nil {
-		return err
-	}
-	var names []string
+func (t Tail) list(ctx context.Context, fsys *vfs.FS) (names []string, err error) {
+	numbers, err := Numbers(ctx, fsys, t.Dir)
 	for _, n := range numbers[:min(len(numbers), mostRemovals)] {
-		if n < floor {
-			names = append(names, layout.Numbered(dir, n))
+		if n < t.Below {
+			names = append(names, layout.Numbered(t.Dir, n))
 		}
 	}
-	return fsys.Remove(ctx, names...)
+	return names, err
 }
