@@ -21,11 +21,16 @@ const (
 type ancestry struct {
 	chain     []changelog.Ancestor // consecutive, ending at the replica's version
 	snapshots []layout.File        // of those, the published and sound, oldest first
+	// changed is the newest version that may have changed a row. This process has
+	// made every later one, with an empty changelog.
+	changed int64
+	// settled is set while the last pass of retention holds; see store.needsPass.
+	settled settlement
 }
 
 // newAncestry trusts the chain's snapshots up to a version.
 func newAncestry(chain *history.Chain, soundUpTo int64) ancestry {
-	var a ancestry
+	a := ancestry{changed: chain.Head().Version}
 	if chain.Head().ID != "" {
 		a.chain = chain.Known()
 	}
@@ -37,7 +42,10 @@ func newAncestry(chain *history.Chain, soundUpTo int64) ancestry {
 	return a
 }
 
-func (a *ancestry) extend(next changelog.Ancestor) {
+func (a *ancestry) extend(next changelog.Ancestor, changed bool) {
+	if changed {
+		a.changed = next.Version
+	}
 	// Slices that were handed out stay as they were, since this only appends.
 	if a.chain = append(a.chain, next); len(a.chain) > 2*longestLineage {
 		a.chain = slices.Clone(a.chain[len(a.chain)-longestLineage:])
@@ -60,6 +68,7 @@ func (a *ancestry) published(snapshot layout.File) {
 	if a.index(snapshot.Version, snapshot.ID) >= 0 && snapshot.Version >= a.newestSnapshot() {
 		a.snapshots = append(a.snapshots, snapshot)
 	}
+	a.settled = settlement{}
 }
 
 func (a *ancestry) newestSnapshot() int64 {

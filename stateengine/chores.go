@@ -7,13 +7,18 @@ import (
 	"sync/atomic"
 )
 
-// remoteChores is how many stores use the storage for maintenance at once.
-const remoteChores = 16
+const (
+	// remoteChores is how many stores use the storage for maintenance at once.
+	// Retention is a long row of small requests, so 200 stores need many.
+	remoteChores = 64
+	// uploadChores is how many of those publish a snapshot, which takes buffers.
+	uploadChores = 16
+)
 
 // chores runs a DB's background work, and knows when there is none.
 type chores struct {
-	paused        atomic.Bool
-	local, remote slots
+	paused                 atomic.Bool
+	local, remote, uploads slots
 
 	mu      sync.Mutex
 	running int
@@ -42,7 +47,7 @@ func (s slots) doWithin(ctx context.Context, work func() error) error {
 }
 
 func (c *chores) init() {
-	c.local, c.remote = make(slots, runtime.GOMAXPROCS(0)), make(slots, remoteChores)
+	c.local, c.remote, c.uploads = make(slots, runtime.GOMAXPROCS(0)), make(slots, remoteChores), make(slots, uploadChores)
 }
 
 // start runs work in a goroutine, and reports false if the DB has closed.

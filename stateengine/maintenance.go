@@ -5,6 +5,8 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/holdfast/holdfast/stateengine/internal/retain"
 )
 
 const (
@@ -76,6 +78,7 @@ type upkeep struct {
 	taking    *upload // is due in the replica's next flush
 	waiting   *upload
 	retention *retention
+	zips      retain.Seen // belongs to the pass that is under way, and not to the mutex
 
 	flushQueued, maintainQueued bool
 	snapshotErr, collectErr     error // of the last try
@@ -193,9 +196,7 @@ func (s *store) maintainSoon() {
 // maintain does the store's waiting work on the storage, and arranges to retry
 // what fails.
 func (s *store) maintain(ctx context.Context) error {
-	err := s.exclusively(ctx, func(ctx context.Context) error {
-		return errors.Join(s.publishWaiting(ctx), s.collectWaiting(ctx))
-	})
+	err := errors.Join(s.publishInTurn(ctx), s.exclusively(ctx, s.collectWaiting))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	k := &s.upkeep
@@ -209,6 +210,17 @@ func (s *store) maintain(ctx context.Context) error {
 		k.retryTimer = time.AfterFunc(k.retryAfter, s.maintainSoon)
 	}
 	return err
+}
+
+// publishInTurn waits for one of the few slots for uploads only if it has one to make.
+func (s *store) publishInTurn(ctx context.Context) error {
+	s.mu.Lock()
+	waits := s.upkeep.waiting != nil || len(s.maintaining) > 0 // a try under way may fail
+	s.mu.Unlock()
+	if !waits {
+		return nil // whoever takes the next snapshot asks for maintenance again
+	}
+	return s.db.chores.uploads.doWithin(ctx, func() error { return s.exclusively(ctx, s.publishWaiting) })
 }
 
 // exclusively keeps the store's snapshots and collections from overlapping.

@@ -18,6 +18,22 @@ type retention struct {
 	epoch  fence.Epoch // in which head was known to be committed
 }
 
+// A settlement is a pass that deleted all that it could.
+type settlement struct {
+	retention
+	until int64 // the oldest version at which the snapshots that it saw free more
+}
+
+// needsPass is false for a store that has only idled since its last pass, which
+// would list four folders to delete nothing. Its next snapshot ends that, so what
+// another process has left meanwhile does not stay for good. The caller holds mu.
+func (s *store) needsPass(goal *retention) bool {
+	last := s.ancestry.settled
+	idled := goal.epoch == last.epoch && goal.head.Version > last.head.Version && s.ancestry.changed <= last.head.Version &&
+		s.ancestry.index(goal.head.Version, goal.head.ID) >= 0
+	return !idled || goal.oldest >= last.until
+}
+
 // Retain has maintenance delete what is not needed to load the versions from
 // oldest up to head: older files, other attempts, and SSTs that nothing names.
 //
@@ -48,8 +64,9 @@ func (s *store) collectWaiting(ctx context.Context) error {
 	s.mu.Lock()
 	goal := s.upkeep.retention
 	s.upkeep.retention = nil
+	needed := goal != nil && s.needsPass(goal)
 	s.mu.Unlock()
-	if goal == nil {
+	if !needed {
 		return nil
 	}
 	err := s.collect(ctx, goal)
@@ -68,10 +85,15 @@ func (s *store) collectWaiting(ctx context.Context) error {
 
 func (s *store) collect(ctx context.Context, goal *retention) error {
 	pass := retain.Pass{
-		Files: s.db.files, Dir: s.dir, Oldest: goal.oldest, Epoch: goal.epoch, MaxDeletes: s.db.opts.MaxDeletes,
+		Files: s.db.files, Dir: s.dir, Oldest: goal.oldest, Epoch: goal.epoch, MaxDeletes: s.db.opts.MaxDeletes, Seen: &s.upkeep.zips,
 		Chain: func(listing *history.Listing) *history.Chain { return s.known(listing, goal.head) },
 	}
 	result, err := pass.Run(ctx)
+	s.mu.Lock()
+	if s.ancestry.settled = (settlement{}); s.ancestry.index(goal.head.Version, goal.head.ID) >= 0 {
+		s.ancestry.settled = settlement{*goal, result.SettledUntil}
+	}
+	s.mu.Unlock()
 	s.db.meter.update(func(m *Metrics) { m.FilesDeleted += int64(result.Deleted) })
 	if result.Unreadable != nil {
 		s.db.opts.Logger.Warn("retention keeps every SST until a damaged file expires", "store", s.dir, "damage", result.Unreadable.Error())

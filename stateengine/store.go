@@ -89,11 +89,12 @@ func (s *store) preload(ctx context.Context, ref Ref) (*replica, error) {
 	}
 	if r != nil && r.ref.satisfies(ref) {
 		return r, nil
+	} else if s.isBlank(ref) {
+		return s.loadBlank(ref)
 	}
 	ctx, cancel := s.db.bind(ctx)
 	defer cancel()
-	began, db := time.Now(), s.db
-	l := &loader{files: db.files, opts: &db.opts.ReadOptions, meter: &db.meter, trackRows: db.opts.TrackRows, ref: ref.clone(), dir: s.dir}
+	began, db, l := time.Now(), s.db, s.newLoader(ref)
 	if err := l.list(ctx); err != nil {
 		return nil, err
 	}
@@ -110,10 +111,7 @@ func (s *store) preload(ctx context.Context, ref Ref) (*replica, error) {
 	if err != nil {
 		return nil, err
 	}
-	db.meter.update(func(m *Metrics) {
-		m.Loads++
-		m.LoadTime += time.Since(began)
-	})
+	s.countLoad(began)
 	return r, nil
 }
 
@@ -155,9 +153,9 @@ func (s *store) unload() {
 func (s *store) committed(ctx context.Context, r *replica, publishNow bool) error {
 	s.mu.Lock()
 	s.rows = r.rows
-	s.ancestry.extend(r.ref.ancestor())
+	s.ancestry.extend(r.ref.ancestor(), s.used || publishNow)
 	s.upkeep.nameIsFree = true
-	due := s.upkeep.snapshotDue || r.ref.Version-s.upkeep.lastSnapshot >= int64(s.db.opts.SnapshotEvery)
+	due := s.snapshotIsDue(r.ref.Version)
 	s.mu.Unlock()
 	if !due && !publishNow {
 		return nil

@@ -9,13 +9,27 @@ import (
 	"github.com/holdfast/holdfast/stateengine/internal/history"
 )
 
-// An unloaded store is loaded for a snapshot after this many periods without
-// one, since its changelogs cannot be deleted until then.
-const unloadedPeriods = 10
+// A store that no transaction uses gets a snapshot after this many periods,
+// since its changelogs cannot be deleted until then.
+const idlePeriods = 10
+
+func (db *DB) idleLag() int64 {
+	period := int64(db.opts.SnapshotEvery)
+	return max(period, min(idlePeriods*period, longestLineage/2))
+}
+
+// snapshotIsDue decides for a loaded store. The caller holds mu.
+func (s *store) snapshotIsDue(version int64) bool {
+	k, lag := &s.upkeep, s.db.idleLag()
+	if s.ancestry.changed > k.lastSnapshot {
+		lag = int64(s.db.opts.SnapshotEvery)
+	}
+	return k.snapshotDue || version-k.lastSnapshot >= lag
+}
 
 // CommitUnchanged commits the version after from with no changes, as Begin and
-// Commit would. It does not count as use of the store, and rarely needs to load
-// it, so a batch that touches few stores keeps only those in memory.
+// Commit would. It does not count as use of the store, and seldom needs it
+// loaded, so a batch that touches few stores keeps only those in memory.
 func (db *DB) CommitUnchanged(ctx context.Context, from Ref) (Ref, error) {
 	s, err := db.acquire(ctx, from)
 	if err != nil {
@@ -34,14 +48,13 @@ func (db *DB) CommitUnchanged(ctx context.Context, from Ref) (Ref, error) {
 
 // commitUnloaded publishes an empty changelog, unless the store is loaded or must be.
 func (s *store) commitUnloaded(ctx context.Context, from Ref) (_ Ref, done bool, err error) {
-	if s.loaded() != nil || from.ID == "" || from.Digest == "" {
+	if s.loaded() != nil || from.needsFirstSnapshot() || !from.isEmpty() && (from.ID == "" || from.Digest == "") {
 		return Ref{}, false, nil
 	}
 	began := time.Now()
 	ctx, cancel := s.db.bind(ctx)
 	defer cancel()
-	lag, err := s.recall(ctx, from)
-	if err != nil || lag >= min(unloadedPeriods*int64(s.db.opts.SnapshotEvery), longestLineage/2) {
+	if err := s.recall(ctx, from); err != nil {
 		return Ref{}, false, nil // a load gets round the fault, or reports it in full
 	}
 	next, d := from.successor(), draft{header: s.header(from)}
@@ -49,36 +62,87 @@ func (s *store) commitUnloaded(ctx context.Context, from Ref) (_ Ref, done bool,
 		return Ref{}, false, fmt.Errorf("commit version %d of %s: %w", next.Version, s.dir, err)
 	}
 	s.mu.Lock()
-	s.ancestry.extend(next.ancestor())
+	s.ancestry.extend(next.ancestor(), false)
+	// Of from, since next may yet lose to another attempt, and be deleted.
+	due := from.Version-s.upkeep.lastSnapshot >= s.db.idleLag()
+	if due {
+		s.offerUnloaded(from)
+	}
 	s.mu.Unlock()
+	if due {
+		s.maintainSoon()
+	}
 	s.db.meter.committed(began, d.digester.Size)
 	return next, true, nil
 }
 
-// recall makes the ancestry end at ref, and returns its snapshot lag.
-func (s *store) recall(ctx context.Context, ref Ref) (int64, error) {
+// recall makes the ancestry end at ref.
+func (s *store) recall(ctx context.Context, ref Ref) error {
 	s.mu.Lock()
-	known, lag := s.ancestry.endsAt(ref.ancestor()), s.ancestry.lag()
+	known := s.ancestry.endsAt(ref.ancestor())
 	s.mu.Unlock()
 	if known {
-		return lag, nil
+		return nil
 	}
-	listing, err := history.List(ctx, s.db.files, s.dir)
-	if err != nil {
-		return 0, err
-	}
-	chain := history.NewChain(s.db.files, listing, ref.ancestor())
-	if ref.Version > 1 {
-		_, err = chain.At(ctx, ref.Version-1)
-	} else {
-		_, err = chain.Changelog(ref.ancestor())
-	}
-	if err != nil {
-		return 0, err
+	var past ancestry
+	if !ref.isEmpty() {
+		listing, err := history.List(ctx, s.db.files, s.dir)
+		if err != nil {
+			return err
+		}
+		chain := history.NewChain(s.db.files, listing, ref.ancestor())
+		if ref.Version > 1 {
+			_, err = chain.At(ctx, ref.Version-1)
+		} else {
+			_, err = chain.Changelog(ref.ancestor())
+		}
+		if err != nil {
+			return err
+		}
+		past = newAncestry(chain, ref.Version)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.ancestry = newAncestry(chain, ref.Version)
+	s.ancestry, s.upkeep.lastSnapshot = past, past.newestSnapshot()
 	s.upkeep.dropAbandoned(&s.ancestry)
-	return s.ancestry.lag(), nil
+	return nil
+}
+
+// isBlank reports whether this process has made every version up to ref, all
+// without a change, and has not loaded the store.
+func (s *store) isBlank(ref Ref) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.replica == nil && s.ancestry.changed == 0 && s.ancestry.endsAt(ref.ancestor()) && len(ref.Families) == 0
+}
+
+// loadBlank loads such a store, which takes no request.
+func (s *store) loadBlank(ref Ref) (*replica, error) {
+	began, l := time.Now(), s.newLoader(ref)
+	if err := l.startEmpty(s.db.engine); err != nil {
+		return nil, l.failure(err)
+	}
+	r := l.replica
+	if err := l.count(); err != nil {
+		r.close()
+		return nil, l.failure(err)
+	}
+	r.ref = l.ref
+	s.mu.Lock()
+	s.replica, s.rows, s.upkeep.nameIsFree = r, r.rows, false
+	s.mu.Unlock()
+	s.countLoad(began)
+	return r, nil
+}
+
+func (s *store) newLoader(ref Ref) *loader {
+	db := s.db
+	return &loader{files: db.files, opts: &db.opts.ReadOptions, meter: &db.meter, trackRows: db.opts.TrackRows, ref: ref.clone(), dir: s.dir}
+}
+
+func (s *store) countLoad(began time.Time) {
+	s.db.meter.update(func(m *Metrics) {
+		m.Loads++
+		m.LoadTime += time.Since(began)
+	})
 }

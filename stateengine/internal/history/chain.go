@@ -3,6 +3,7 @@ package history
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 
 	"github.com/holdfast/holdfast/stateengine/internal/changelog"
@@ -22,12 +23,18 @@ type Chain struct {
 	*Listing
 	files stored.Files
 	known []changelog.Ancestor // consecutive versions, ending at the head
+	// changed is the newest version whose changelog may have records.
+	changed int64
 }
 
 // NewChain starts from known: the head, after any ancestors that the caller knows.
 func NewChain(files stored.Files, listing *Listing, known ...changelog.Ancestor) *Chain {
-	return &Chain{Listing: listing, files: files, known: known}
+	return &Chain{Listing: listing, files: files, known: known, changed: math.MaxInt64}
 }
+
+// EmptyAfter leaves out of a route the changelogs after a version. It is for the
+// process that wrote them, and knows that they have no records.
+func (c *Chain) EmptyAfter(version int64) { c.changed = version }
 
 // Head returns the newest version of the chain.
 func (c *Chain) Head() changelog.Ancestor { return c.known[len(c.known)-1] }

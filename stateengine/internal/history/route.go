@@ -59,6 +59,9 @@ func (c *Chain) search(ctx context.Context, policy Policy, route *Route, restore
 				route.Damage = append(route.Damage, err)
 			}
 		}
+		if version > c.changed {
+			continue
+		}
 		file, err := c.Changelog(ancestor)
 		if err != nil {
 			return err

@@ -9,14 +9,18 @@
 //     zips again. An SST that it saw is named by a pin or a zip, or is dead.
 //   - If a zip has come or gone meanwhile, or a zip or pin cannot be read, no
 //     SST is deleted.
+//
+// Memory only ever spares a file: an SST goes once every zip has been read again.
 package retain
 
 import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"slices"
 
+	"github.com/holdfast/holdfast/internal/ordered"
 	"github.com/holdfast/holdfast/stateengine/internal/changelog"
 	"github.com/holdfast/holdfast/stateengine/internal/fence"
 	"github.com/holdfast/holdfast/stateengine/internal/history"
@@ -29,6 +33,9 @@ import (
 // snapshotsKept lets a load survive damage to the newest one.
 const snapshotsKept = 2
 
+// zipsAtOnce covers the zips of a default retention window in one round trip.
+const zipsAtOnce = 16
+
 // A Pass is one round of deleting in one store.
 type Pass struct {
 	Files stored.Files
@@ -38,6 +45,14 @@ type Pass struct {
 	Oldest     int64
 	Epoch      fence.Epoch
 	MaxDeletes int
+	Seen       *Seen
+}
+
+// Seen is the SSTs that each zip named when an earlier pass read it. A pass that
+// finds no other SST has none to delete, and need not read the zips again. The
+// zero value is ready, and serves one pass at a time.
+type Seen struct {
+	ssts map[layout.File][]snapshot.SST
 }
 
 // A Result says what a pass did.
@@ -45,6 +60,9 @@ type Result struct {
 	Deleted int
 	// Unreadable is the damage that kept the pass from deleting SSTs, if any.
 	Unreadable error
+	// SettledUntil is the Oldest at which the files that the pass saw leave more
+	// to delete. It is 0 if the pass has left something for the next.
+	SettledUntil int64
 }
 
 type collector struct {
@@ -83,20 +101,28 @@ func (c *collector) run(ctx context.Context) (err error) {
 	if err := c.delete(ctx, c.Files.Checked, c.expired(base)); err != nil {
 		return err
 	}
-	live, err := c.liveSSTs(ctx, base)
+	dead, err := c.deadSSTs(ctx, base, sstNames)
 	if errors.Is(err, vfs.ErrCorrupt) {
 		c.Unreadable = err
 		return nil
 	} else if err != nil {
 		return err
 	}
-	var dead []string
-	for _, name := range sstNames {
-		if !live[name] {
-			dead = append(dead, snapshot.SST{Stored: name}.In(c.Dir))
+	if err = c.delete(ctx, c.Files.Checked, dead); err == nil && c.Deleted < c.MaxDeletes {
+		c.SettledUntil = c.nextSnapshot()
+	}
+	return err
+}
+
+// nextSnapshot returns the first version after Oldest that has a snapshot.
+func (c *collector) nextSnapshot() int64 {
+	next := int64(math.MaxInt64)
+	for _, file := range c.chain.Files {
+		if file.Kind.IsSnapshot() && file.Version > c.Oldest {
+			next = min(next, file.Version)
 		}
 	}
-	return c.delete(ctx, c.Files.Checked, dead)
+	return next
 }
 
 // findBase returns the oldest version whose files must stay: that of a sound
@@ -111,8 +137,8 @@ func (c *collector) findBase(ctx context.Context) (int64, error) {
 		} else if err != nil {
 			return 0, err
 		}
-		// Snapshots above Oldest matter only until enough are counted.
-		if sound >= snapshotsKept && version > c.Oldest {
+		// Snapshots above Oldest matter only until enough are counted, with the base.
+		if sound >= snapshotsKept-1 && version > c.Oldest {
 			continue
 		}
 		ok, err := c.hasSoundSnapshot(ctx, ancestor)
@@ -146,12 +172,19 @@ func (c *collector) read(ctx context.Context, file layout.File, of changelog.Anc
 	if ssts, ok := c.ssts[file]; ok || file.Kind == layout.Snapshot {
 		return ssts, nil
 	}
-	rows, err := snapshot.Open(ctx, c.Files, c.Dir, file.Kind, of)
+	ssts, err := c.fetch(ctx, file.Kind, of)
+	if err == nil {
+		c.ssts[file] = ssts
+	}
+	return ssts, err
+}
+
+func (c *collector) fetch(ctx context.Context, kind layout.Kind, of changelog.Ancestor) ([]snapshot.SST, error) {
+	rows, err := snapshot.Open(ctx, c.Files, c.Dir, kind, of)
 	if err != nil {
 		return nil, err
 	}
 	rows.Close()
-	c.ssts[file] = rows.SSTs
 	return rows.SSTs, nil
 }
 
@@ -178,30 +211,74 @@ func (c *collector) expired(base int64) []string {
 	return slices.Compact(names)
 }
 
-// liveSSTs returns the SSTs that a pin or a zip names, after deleting the pins below base.
-func (c *collector) liveSSTs(ctx context.Context, base int64) (map[string]bool, error) {
-	live, err := c.pinned(ctx, base)
+// deadSSTs returns those of the listed SSTs that no pin or zip names, after
+// deleting the pins below base.
+func (c *collector) deadSSTs(ctx context.Context, base int64, listed []string) ([]string, error) {
+	pinned, err := c.pinned(ctx, base)
 	if err != nil {
 		return nil, err
+	}
+	listed = slices.DeleteFunc(listed, func(name string) bool { return pinned[name] })
+	expected := slices.DeleteFunc(zips(c.chain.Listing), func(f layout.File) bool { return c.deleted[f.In(c.Dir)] })
+	if c.remember(expected); len(c.unnamed(listed, expected, c.Seen.ssts)) == 0 {
+		return nil, nil
 	}
 	again, err := history.List(ctx, c.Files, c.Dir)
 	if err != nil {
 		return nil, err
-	}
-	expected := slices.DeleteFunc(zips(c.chain.Listing), func(f layout.File) bool { return c.deleted[f.In(c.Dir)] })
-	if !slices.Equal(zips(again), expected) {
+	} else if !slices.Equal(zips(again), expected) {
 		return nil, vfs.ErrChanged
+	} else if err := c.readAll(ctx, expected); err != nil {
+		return nil, err
 	}
-	for _, file := range expected {
-		ssts, err := c.read(ctx, file, changelog.Ancestor{Version: file.Version, ID: file.ID})
+	c.remember(expected)
+	return c.unnamed(listed, expected, c.ssts), nil
+}
+
+// remember updates Seen with what this pass has read, and drops the zips that are gone.
+func (c *collector) remember(zips []layout.File) {
+	seen := make(map[layout.File][]snapshot.SST, len(zips))
+	for _, file := range zips {
+		if ssts, read := c.ssts[file]; read {
+			seen[file] = ssts
+		} else {
+			seen[file] = c.Seen.ssts[file]
+		}
+	}
+	c.Seen.ssts = seen
+}
+
+// unnamed returns the whole names of the listed SSTs that none of the zips has.
+func (c *collector) unnamed(listed []string, zips []layout.File, sstsOf map[layout.File][]snapshot.SST) (names []string) {
+	named := make(map[string]bool, len(listed))
+	for _, file := range zips {
+		for _, sst := range sstsOf[file] {
+			named[sst.Stored] = true
+		}
+	}
+	for _, name := range listed {
+		if !named[name] {
+			names = append(names, snapshot.SST{Stored: name}.In(c.Dir))
+		}
+	}
+	return names
+}
+
+// readAll reads, side by side, the zips that this pass has not read yet.
+func (c *collector) readAll(ctx context.Context, zips []layout.File) error {
+	left := slices.DeleteFunc(slices.Clone(zips), func(f layout.File) bool {
+		_, read := c.ssts[f]
+		return read
+	})
+	for ssts, err := range ordered.Map(ctx, left, zipsAtOnce, func(ctx context.Context, f layout.File) ([]snapshot.SST, error) {
+		return c.fetch(ctx, f.Kind, changelog.Ancestor{Version: f.Version, ID: f.ID})
+	}) {
 		if err != nil {
-			return nil, err
+			return err
 		}
-		for _, sst := range ssts {
-			live[sst.Stored] = true
-		}
+		c.ssts[left[0]], left = ssts, left[1:]
 	}
-	return live, nil
+	return nil
 }
 
 func zips(listing *history.Listing) []layout.File {

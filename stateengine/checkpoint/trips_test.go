@@ -1,0 +1,145 @@
+package checkpoint_test
+
+import (
+	"fmt"
+	"testing"
+	"testing/synctest"
+
+	"github.com/holdfast/holdfast/backends/mem"
+	"github.com/holdfast/holdfast/internal/testenv"
+	"github.com/holdfast/holdfast/stateengine"
+	"github.com/holdfast/holdfast/stateengine/checkpoint"
+	"github.com/holdfast/holdfast/stateengine/rocksdb"
+	"github.com/holdfast/holdfast/vfs"
+)
+
+// A shape is how many partitions there are, and how many of them each batch
+// touches. Those move on by step partitions from one batch to the next.
+type shape struct{ touched, partitions, step int }
+
+func (s shape) String() string {
+	return fmt.Sprintf("%d of %d by %d", s.touched, s.partitions, s.step)
+}
+
+func (s shape) open(t testing.TB, fsys *vfs.FS, opts stateengine.Options) *checkpoint.Checkpoint {
+	t.Helper()
+	c, err := checkpoint.Open(t.Context(), fsys, oneStore, &checkpoint.Options{Options: opts, Partitions: s.partitions})
+	must(t, err)
+	return c
+}
+
+// batch adds a row to each store that it touches, one store after another.
+func (s shape) batch(t testing.TB, c *checkpoint.Checkpoint) {
+	t.Helper()
+	batch, err := c.Begin(t.Context(), nextNumber)
+	must(t, err)
+	for i := range s.touched {
+		txn, err := batch.Txn(t.Context(), stateengine.StoreID{Partition: (int(batch.Number)*s.step + i) % s.partitions})
+		must(t, err)
+		must(t, txn.Put(fmt.Appendf(nil, "%06d", batch.Number), []byte("value")))
+	}
+	must(t, batch.Commit(t.Context()))
+}
+
+func needRocksDB(t testing.TB) stateengine.Options {
+	t.Helper()
+	if !rocksdb.Available() {
+		testenv.Missing(t, "RocksDB")
+	}
+	return stateengine.Options{Engine: rocksdb.Engine(), ReadOptions: stateengine.ReadOptions{WorkDir: t.TempDir()}}
+}
+
+// With default options, the run takes snapshots of busy and of idle stores,
+// trims the logs, sweeps, and deletes state.
+func TestEveryBatchTakesSixRoundTrips(t *testing.T) {
+	many := testenv.ByTier(20, 200, 200)
+	for _, s := range []shape{{1, 1, 0}, {5, many, 0}, {5, many, 1}, {many, many, 0}} {
+		t.Run(s.String(), func(t *testing.T) { runSteadily(t, s, stateengine.Options{}) })
+	}
+	t.Run("rocksdb", func(t *testing.T) { runSteadily(t, shape{2, testenv.ByTier(6, 6, 200), 0}, needRocksDB(t)) })
+}
+
+func runSteadily(t *testing.T, s shape, opts stateengine.Options) {
+	synctest.Test(t, func(t *testing.T) {
+		const batches = 132
+		storage, fsys := newDistant()
+		c := s.open(t, fsys, opts)
+		all := storage.costOf(func() {
+			for n := range batches {
+				if got := storage.costOf(func() { s.batch(t, c) }); got.trips != 6 {
+					t.Errorf("batch %d took %d round trips, want 6", n, got.trips)
+				}
+			}
+			must(t, c.DB().Await(t.Context()))
+		})
+		m := c.DB().Metrics()
+		must(t, c.Close(t.Context()))
+		if _, err := fsys.Stat(t.Context(), "commits/0"); err == nil || m.FilesDeleted == 0 || m.Snapshots < int64(s.partitions) {
+			t.Errorf("maintenance was not at work: commits/0 gives %v, and the metrics are %+v", err, m)
+		}
+		t.Logf("%.1f requests for each batch, maintenance included; %d snapshots", float64(all.requests)/batches, m.Snapshots)
+	})
+}
+
+// A store's changelog takes three: the data, the sidecar, and a look for a
+// checksum of Hadoop's. Each log entry takes two.
+func TestRequestsOfABatch(t *testing.T) {
+	for _, s := range []shape{{1, 1, 0}, {5, 200, 5}, {200, 200, 0}} {
+		synctest.Test(t, func(t *testing.T) {
+			storage, fsys := newDistant()
+			c := s.open(t, fsys, stateengine.Options{})
+			s.batch(t, c) // which also publishes the declarations
+			for range 3 {
+				if got, want := storage.costOf(func() { s.batch(t, c) }), (cost{6, int64(4 + 3*s.partitions)}); got != want {
+					t.Errorf("%v: a batch cost %+v, want %+v", s, got, want)
+				}
+			}
+			must(t, c.Close(t.Context()))
+		})
+	}
+}
+
+func TestRestoreTakesNoLongerForMoreChangelogs(t *testing.T) {
+	const period = 500
+	s, opts := shape{1, 1, 0}, needRocksDB(t)
+	synctest.Test(t, func(t *testing.T) {
+		storage, fsys := newDistant()
+		opts.SnapshotEvery = 1
+		c := s.open(t, fsys, opts)
+		s.batch(t, c)
+		must(t, c.Close(t.Context()))
+
+		opts.SnapshotEvery = period
+		c = s.open(t, fsys, opts)
+		written := 0
+		for _, changelogs := range []int{1, 10, 100, 400} {
+			for ; written < changelogs; written++ {
+				s.batch(t, c)
+			}
+			must(t, c.DB().Await(t.Context()))
+			last, _ := c.Last()
+			db, err := stateengine.Open(fsys, &stateengine.Options{Engine: opts.Engine})
+			must(t, err)
+			got := storage.costOf(func() { must(t, db.Preload(t.Context(), last.Stores[0])) })
+			// The listing, the lineage, the zip, its SST and the changelogs. A file comes with its sidecar.
+			if want := (cost{5, int64(1 + 2*(3+changelogs))}); got != want {
+				t.Errorf("a restore with %d changelogs cost %+v, want %+v", changelogs, got, want)
+			}
+			must(t, db.Close())
+		}
+		must(t, c.Close(t.Context()))
+	})
+}
+
+func BenchmarkBatch(b *testing.B) {
+	for _, s := range []shape{{1, 1, 0}, {5, 200, 0}, {5, 200, 5}, {200, 200, 0}} {
+		b.Run(s.String(), func(b *testing.B) {
+			c := s.open(b, mem.New(nil), stateengine.Options{})
+			b.ReportAllocs()
+			for b.Loop() {
+				s.batch(b, c)
+			}
+			must(b, c.Close(b.Context()))
+		})
+	}
+}
