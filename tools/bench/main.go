@@ -20,6 +20,7 @@ import (
 	"github.com/holdfast/holdfast/backends/local"
 	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/rocksdb"
+	"github.com/holdfast/holdfast/tools/bench/internal/meter"
 	"github.com/holdfast/holdfast/tools/internal/exit"
 	"github.com/holdfast/holdfast/vfs"
 )
@@ -28,7 +29,7 @@ func main() {
 	exit.Main(func(ctx context.Context) exit.Status {
 		root := &cobra.Command{Use: "bench", Short: "Measure Holdfast; data goes under $TMPDIR", SilenceUsage: true}
 		root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return exit.Misuse.Errorf("%w", err) })
-		root.AddCommand(stateCommand(), storesCommand())
+		root.AddCommand(stateCommand(), sparseCommand(), sustainedCommand(), storesCommand(), plainFileCommand())
 		return exit.Of(root.ExecuteContext(ctx))
 	})
 }
@@ -88,7 +89,7 @@ func measure[T any](cmd *cobra.Command, r *rig, result *T, h *header, run func(c
 	if err := errors.Join(run(cmd.Context()), stop()); err != nil {
 		return err
 	}
-	*h = header{Engine: r.engine, Flags: map[string]string{}, MaxRSSMB: usage().peakBytes >> 20}
+	*h = header{Engine: r.engine, Flags: map[string]string{}, MaxRSSMB: meter.Now().PeakBytes >> 20}
 	cmd.Flags().Visit(func(f *pflag.Flag) { h.Flags[f.Name] = f.Value.String() })
 	return json.NewEncoder(cmd.OutOrStdout()).Encode(result)
 }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/checkpoint"
+	"github.com/holdfast/holdfast/tools/bench/internal/meter"
+	"github.com/holdfast/holdfast/tools/bench/internal/workload"
 	"github.com/holdfast/holdfast/tools/internal/exit"
 )
 
@@ -33,8 +35,8 @@ type storesBench struct {
 	rig
 	totalMB uint64
 	result  storesResult
-	key     key
-	value   value
+	key     workload.Key
+	value   workload.Value
 }
 
 func storesCommand() *cobra.Command {
@@ -57,7 +59,7 @@ func storesCommand() *cobra.Command {
 }
 
 func (b *storesBench) run(ctx context.Context) error {
-	const rowSize = uint64(len(key{}) + len(value{}))
+	const rowSize = uint64(len(workload.Key{}) + len(workload.Value{}))
 	r := &b.result
 	r.Rows = b.totalMB << 20 / rowSize / storesBatches * storesBatches
 	r.RowBytes = r.Rows * rowSize
@@ -70,11 +72,11 @@ func (b *storesBench) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = timed(&r.Load, &r.LoadCPU, func() error { return b.load(ctx, cp) })
+	err = meter.Time(&r.Load, &r.LoadCPU, func() error { return b.load(ctx, cp) })
 	if err == nil {
-		err = timed(&r.Read, &r.ReadCPU, func() error { return b.batch(ctx, cp, r.Rows/storesBatches, b.check) })
+		err = meter.Time(&r.Read, &r.ReadCPU, func() error { return b.batch(ctx, cp, r.Rows/storesBatches, b.check) })
 	}
-	r.RSSToBudget = float64(usage().peakBytes) / float64(b.budgetMB<<20)
+	r.RSSToBudget = float64(meter.Now().PeakBytes) / float64(b.budgetMB<<20)
 	return errors.Join(err, cp.Close(ctx))
 }
 
@@ -83,7 +85,7 @@ func (b *storesBench) load(ctx context.Context, cp *checkpoint.Checkpoint) error
 	for n := range uint64(storesBatches) {
 		err := b.batch(ctx, cp, rows, func(txns []*stateengine.Txn, j uint64) error {
 			i := n*rows + j
-			return txns[i%uint64(len(txns))].Put(b.key.of(i), b.value.of(i, 0))
+			return txns[i%uint64(len(txns))].Put(b.key.Of(i), b.value.Of(i, 0))
 		})
 		if err != nil {
 			return err
@@ -93,25 +95,18 @@ func (b *storesBench) load(ctx context.Context, cp *checkpoint.Checkpoint) error
 }
 
 func (b *storesBench) check(txns []*stateengine.Txn, j uint64) error {
-	i := pick(0, j, b.result.Rows)
-	stored, _, err := txns[i%uint64(len(txns))].Get(b.key.of(i))
-	if err == nil && !bytes.Equal(stored, b.value.of(i, 0)) {
+	i := workload.Pick(0, j, b.result.Rows)
+	stored, _, err := txns[i%uint64(len(txns))].Get(b.key.Of(i))
+	if err == nil && !bytes.Equal(stored, b.value.Of(i, 0)) {
 		err = fmt.Errorf("row %d is wrong", i)
 	}
 	return err
 }
 
 func (b *storesBench) batch(ctx context.Context, cp *checkpoint.Checkpoint, ops uint64, op func([]*stateengine.Txn, uint64) error) error {
-	batch, err := cp.Begin(ctx, func([]string) ([]string, error) { return []string{"-"}, nil })
+	batch, txns, err := beginBatch(ctx, cp, 0, uint64(b.result.Stores))
 	if err != nil {
 		return err
-	}
-	defer batch.Abort()
-	txns := make([]*stateengine.Txn, batch.Partitions)
-	for partition := range txns {
-		if txns[partition], err = batch.Txn(ctx, stateengine.StoreID{Partition: partition}); err != nil {
-			return err
-		}
 	}
 	for j := range ops {
 		if err := op(txns, j); err != nil {
