@@ -10,7 +10,10 @@
 package testservers
 
 import (
+	"context"
 	"crypto/rand"
+	"errors"
+	"fmt"
 	"net/url"
 	"os"
 	"strings"
@@ -49,21 +52,32 @@ type Server struct {
 // Get returns the running server of a kind, or ends the test.
 func Get(t testing.TB, kind Kind) Server {
 	t.Helper()
+	s, err := Lookup(t.Context(), kind)
+	if errors.Is(err, ErrNotRunning) {
+		testenv.Missing(t, err.Error())
+	} else if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+// ErrNotRunning is the error of [Lookup] for a server that does not answer.
+var ErrNotRunning = errors.New("run under tools/scripts/with-servers")
+
+// Lookup is [Get] for a program that is no test.
+func Lookup(ctx context.Context, kind Kind) (Server, error) {
 	s := fromEnvironment(kind)
-	missing := "the " + string(kind) + " test server; run the tests under tools/scripts/with-servers"
 	if s.Addr == "" {
-		testenv.Missing(t, missing)
+		return s, fmt.Errorf("the %s test server; %w", kind, ErrNotRunning)
 	}
 	if err := checkLoopback(s.Addr); err != nil {
-		t.Fatalf("the %s test server: %v", kind, err)
+		return s, fmt.Errorf("the %s test server: %w", kind, err)
 	}
-	conn, err := Dial(t.Context(), "tcp", s.Addr)
+	conn, err := Dial(ctx, "tcp", s.Addr)
 	if err != nil {
-		testenv.Missing(t, missing+" ("+err.Error()+")")
-		return s
+		return s, fmt.Errorf("the %s test server; %w (%w)", kind, ErrNotRunning, err)
 	}
-	_ = conn.Close()
-	return s
+	return s, conn.Close()
 }
 
 func fromEnvironment(kind Kind) Server {
