@@ -38,6 +38,30 @@ func TestSortGivesTheNewestChangeToEachKeyInOrder(t *testing.T) {
 	}
 }
 
+// Most keys share a first byte, so that the workers' shares are far from even.
+func TestSortGivesOneOrderOnAnyNumberOfCores(t *testing.T) {
+	b, random := New(), rand.New(rand.NewPCG(3, 4))
+	for range 8 * itemsPerWorker {
+		key := binary.BigEndian.AppendUint64(nil, random.Uint64()>>(8*min(1, random.IntN(5))))
+		b.Append(changelog.Record{Key: key[:3]}, false)
+	}
+	span := b.Span(b.Start(), b.End())
+	want := sortNewest(span.log, span.changes(), 1)
+	for _, workers := range []int{2, 3, 7, 64} {
+		if !slices.Equal(sortNewest(span.log, span.changes(), workers), want) {
+			t.Errorf("%d workers give another order than one", workers)
+		}
+	}
+}
+
+func TestBlindWritesAreChargedForTheIndexThatTheyWillNeed(t *testing.T) {
+	b := filled(50_000)
+	before := b.Bytes()
+	if b.Find(nil); b.Bytes() > before+before/10 {
+		t.Errorf("the first lookup took the buffer from %d bytes to %d", before, b.Bytes())
+	}
+}
+
 func TestEvictionGivesMemoryBack(t *testing.T) {
 	b := New()
 	empty := b.Bytes()
@@ -61,4 +85,27 @@ func BenchmarkAppend(b *testing.B) {
 		}
 		buffer.Append(changelog.Record{Key: binary.BigEndian.AppendUint64(key, i), Value: value}, false)
 	}
+}
+
+func BenchmarkAppendAndIndex(b *testing.B) {
+	for b.Loop() {
+		filled(1_000_000).Find(nil)
+	}
+}
+
+func BenchmarkSort(b *testing.B) {
+	buffer := filled(1_000_000)
+	for b.Loop() {
+		buffer.Span(buffer.Start(), buffer.End()).Sort()
+	}
+}
+
+// filled returns a buffer of n rows, a third of which replace an earlier one.
+func filled(n int) *Buffer {
+	b, random, key, value := New(), rand.New(rand.NewPCG(1, 2)), make([]byte, 16), make([]byte, 100)
+	for range n {
+		binary.BigEndian.PutUint64(key, random.Uint64N(uint64(n))*0x9E3779B97F4A7C15)
+		b.Append(changelog.Record{Key: key, Value: value}, false)
+	}
+	return b
 }

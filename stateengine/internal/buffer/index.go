@@ -6,7 +6,11 @@ import (
 	"unsafe"
 )
 
-const fewestSlots = 16
+const (
+	fewestSlots = 16
+	// indexBytesPerKey is what a key costs while half the slots are taken.
+	indexBytesPerKey = 2 * int64(unsafe.Sizeof(slot{}))
+)
 
 // An index maps a key to its newest entry, by open addressing. Eviction does
 // not visit it: a slot whose address is below the log's start is dead, and is
@@ -15,7 +19,6 @@ type index struct {
 	seed     maphash.Seed
 	slots    []slot
 	occupied int    // live or dead
-	lastHash uint64 // of the last find, for set
 }
 
 type slot struct {
@@ -29,22 +32,23 @@ func newIndex() index {
 
 func (x *index) bytes() int64 { return int64(len(x.slots)) * int64(unsafe.Sizeof(slot{})) }
 
+func (x *index) hash(key []byte) uint64 { return maphash.Bytes(x.seed, key) | 1 }
+
 func (x *index) home(hash uint64) int {
 	i, _ := bits.Mul64(hash, uint64(len(x.slots)))
 	return int(i)
 }
 
 // find returns the key's slot, or else the slot where it would go.
-func (x *index) find(key []byte, start Addr, holdsKey func(Addr) bool) (s *slot, found bool) {
-	x.lastHash = maphash.Bytes(x.seed, key) | 1
+func (x *index) find(hash uint64, start Addr, holdsKey func(Addr) bool) (s *slot, found bool) {
 	var free *slot
-	for i := x.home(x.lastHash); ; i++ {
+	for i := x.home(hash); ; i++ {
 		if i == len(x.slots) {
 			i = 0
 		}
 		switch s := &x.slots[i]; {
 		case s.addr >= start:
-			if s.hash == x.lastHash && holdsKey(s.addr) {
+			if s.hash == hash && holdsKey(s.addr) {
 				return s, true
 			}
 		case s.hash == 0 && free == nil:
@@ -57,29 +61,29 @@ func (x *index) find(key []byte, start Addr, holdsKey func(Addr) bool) (s *slot,
 	}
 }
 
-// set points the slot that find last returned at an entry.
-func (x *index) set(s *slot, a Addr) {
+// set points a slot that find has returned at an entry.
+func (x *index) set(s *slot, hash uint64, a Addr) {
 	if s.hash == 0 {
 		x.occupied++
 	}
-	s.hash, s.addr = x.lastHash, a
+	s.hash, s.addr = hash, a
 }
 
-// reserve makes room for one more key.
-func (x *index) reserve(start Addr) {
-	if 4*(x.occupied+1) > 3*len(x.slots) {
-		x.rebuild(start)
+// reserve makes room for n more keys.
+func (x *index) reserve(n int, start Addr) {
+	if 4*(x.occupied+n) > 3*len(x.slots) {
+		x.rebuild(n, start)
 	}
 }
 
-// shrink gives memory back once the index is larger than the log can need.
-func (x *index) shrink(start Addr, logBytes int64) {
-	if x.bytes() > 4*logBytes && len(x.slots) > fewestSlots {
-		x.rebuild(start)
+// shrink gives memory back once the index is far larger than its entries need.
+func (x *index) shrink(start Addr, entries int) {
+	if len(x.slots) > max(8*entries, fewestSlots) {
+		x.rebuild(0, start)
 	}
 }
 
-func (x *index) rebuild(start Addr) {
+func (x *index) rebuild(more int, start Addr) {
 	old := x.slots
 	x.occupied = 0
 	for _, s := range old {
@@ -87,7 +91,7 @@ func (x *index) rebuild(start Addr) {
 			x.occupied++
 		}
 	}
-	x.slots = make([]slot, max(fewestSlots, x.occupied*8/3))
+	x.slots = make([]slot, max(fewestSlots, (x.occupied+more)*8/3))
 	for _, s := range old {
 		if s.addr < start {
 			continue

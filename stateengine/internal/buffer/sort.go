@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"slices"
+	"sync"
 )
 
 // Comparing keys in the log misses the cache at every step. So entries are
@@ -13,13 +14,14 @@ import (
 // tie go back to the log, for the next eight.
 type item struct {
 	word uint64
-	addr Addr
+	addr Addr // zero once a later entry of the key is found
 }
 
 const (
-	radixBits    = 8
-	fewItems     = 24
-	deepestRadix = 256 // key bytes, beyond which ties are settled by comparison
+	radixBits      = 8
+	fewItems       = 24
+	deepestRadix   = 256    // key bytes, beyond which ties are settled by comparison
+	itemsPerWorker = 20_000 // at least
 )
 
 func wordAt(key []byte, depth int) uint64 {
@@ -32,65 +34,21 @@ func wordAt(key []byte, depth int) uint64 {
 }
 
 // sortNewest returns the highest address of each key, in key order.
-func sortNewest(log chunks, items []item) []Addr {
-	s := sorter{log: log, scratch: make([]item, len(items)), sorted: make([]Addr, 0, len(items))}
-	s.sort(items, 0)
-	return s.sorted
-}
-
-type sorter struct {
-	log     chunks
-	scratch []item
-	sorted  []Addr
-}
-
-// sort takes items whose keys agree before depth, and whose words are from there.
-func (s *sorter) sort(items []item, depth int) {
-	s.sortWords(items)
-	for len(items) > 0 {
-		n := 1
-		for n < len(items) && items[n].word == items[0].word {
-			n++
-		}
-		if n == 1 {
-			s.sorted = append(s.sorted, items[0].addr)
-		} else {
-			s.settleTie(items[:n], depth+8)
-		}
-		items = items[n:]
-	}
-}
-
-func (s *sorter) settleTie(items []item, depth int) {
-	longer := false
-	if len(items) > 2 && depth < deepestRadix {
-		for i := range items {
-			key := s.log.key(items[i].addr)
-			items[i].word, longer = wordAt(key, depth), longer || len(key) > depth
-		}
-	}
-	if longer {
-		s.sort(items, depth)
-		return
-	}
-	slices.SortFunc(items, func(a, b item) int {
-		return cmp.Or(bytes.Compare(s.log.key(a.addr), s.log.key(b.addr)), cmp.Compare(a.addr, b.addr))
-	})
+func sortNewest(log chunks, items []item, workers int) []Addr {
+	log.sort(items, make([]item, len(items)), 0, workers)
+	items = slices.DeleteFunc(items, func(it item) bool { return it.addr == 0 })
+	sorted := make([]Addr, len(items))
 	for i, it := range items {
-		if i == len(items)-1 || !bytes.Equal(s.log.key(it.addr), s.log.key(items[i+1].addr)) {
-			s.sorted = append(s.sorted, it.addr)
-		}
+		sorted[i] = it.addr
 	}
+	return sorted
 }
 
-// sortWords is stable, which leaves a hot key's entries in order already.
-func (s *sorter) sortWords(items []item) {
+// sort takes items in the order of the log, whose keys agree before depth and
+// whose words are from there. Every step is stable.
+func (c chunks) sort(items, scratch []item, depth, workers int) {
 	if len(items) <= fewItems {
-		for i := 1; i < len(items); i++ {
-			for j := i; j > 0 && items[j].word < items[j-1].word; j-- {
-				items[j], items[j-1] = items[j-1], items[j]
-			}
-		}
+		c.sortFew(items, scratch, depth)
 		return
 	}
 	var differing uint64
@@ -98,10 +56,19 @@ func (s *sorter) sortWords(items []item) {
 		differing |= it.word ^ items[0].word
 	}
 	if differing == 0 {
+		c.settleTie(items, scratch, depth+8, workers)
 		return
 	}
-	shift := max(0, bits.Len64(differing)-radixBits)
-	var ends [1 << radixBits]int
+	ends := distribute(items, scratch, max(0, bits.Len64(differing)-radixBits))
+	if workers = min(workers, len(items)/itemsPerWorker); workers > 1 {
+		c.shareBuckets(items, scratch, ends, depth, workers)
+	} else {
+		c.sortBuckets(items, scratch, 0, ends[:], depth, 1)
+	}
+}
+
+// distribute orders items by the byte at shift, and returns where each bucket ends.
+func distribute(items, scratch []item, shift int) (ends [1 << radixBits]int) {
 	for _, it := range items {
 		ends[uint8(it.word>>shift)]++
 	}
@@ -111,13 +78,84 @@ func (s *sorter) sortWords(items []item) {
 	}
 	for _, it := range items {
 		bucket := uint8(it.word >> shift)
-		s.scratch[ends[bucket]] = it
+		scratch[ends[bucket]] = it
 		ends[bucket]++
 	}
-	copy(items, s.scratch)
-	start = 0
+	copy(items, scratch)
+	return ends
+}
+
+func (c chunks) sortBuckets(items, scratch []item, start int, ends []int, depth, workers int) {
 	for _, end := range ends {
-		s.sortWords(items[start:end])
+		if end-start > 1 {
+			c.sort(items[start:end], scratch[start:end], depth, workers)
+		}
 		start = end
+	}
+}
+
+// shareBuckets sorts runs of buckets at once. A run that holds several workers'
+// shares, as where most keys have one prefix, gets as many workers.
+func (c chunks) shareBuckets(items, scratch []item, ends [1 << radixBits]int, depth, workers int) {
+	var sorting sync.WaitGroup
+	share, start, first := len(items)/workers, 0, 0
+	for bucket, end := range ends {
+		if end-start >= share || bucket == len(ends)-1 {
+			from, run := start, ends[first:bucket+1]
+			sorting.Go(func() { c.sortBuckets(items, scratch, from, run, depth, (end-from+share/2)/share) })
+			start, first = end, bucket+1
+		}
+	}
+	sorting.Wait()
+}
+
+func (c chunks) sortFew(items, scratch []item, depth int) {
+	for i := 1; i < len(items); i++ {
+		it, j := items[i], i
+		for ; j > 0 && it.word < items[j-1].word; j-- {
+			items[j] = items[j-1]
+		}
+		items[j] = it
+	}
+	for start, end := 0, 0; start < len(items); start = end {
+		for end++; end < len(items) && items[end].word == items[start].word; {
+			end++
+		}
+		if end-start > 1 {
+			c.settleTie(items[start:end], scratch[start:end], depth+8, 1)
+		}
+	}
+}
+
+// settleTie sorts items whose keys, padded with zeros, agree before depth.
+func (c chunks) settleTie(items, scratch []item, depth, workers int) {
+	if len(items) == 2 && bytes.Equal(c.key(items[0].addr), c.key(items[1].addr)) {
+		items[0].addr = 0 // by far the commonest tie
+		return
+	}
+	longer, sameLength, length := false, true, len(c.key(items[0].addr))
+	for i := range items {
+		key := c.key(items[i].addr)
+		items[i].word = wordAt(key, depth)
+		longer, sameLength = longer || len(key) > depth, sameLength && len(key) == length
+	}
+	switch {
+	case !longer && sameLength: // one key
+		clear(items[:len(items)-1])
+	case longer && depth < deepestRadix:
+		c.sort(items, scratch, depth, workers)
+	default:
+		c.sortByComparison(items)
+	}
+}
+
+func (c chunks) sortByComparison(items []item) {
+	slices.SortFunc(items, func(a, b item) int {
+		return cmp.Or(bytes.Compare(c.key(a.addr), c.key(b.addr)), cmp.Compare(a.addr, b.addr))
+	})
+	for i := range len(items) - 1 {
+		if bytes.Equal(c.key(items[i].addr), c.key(items[i+1].addr)) {
+			items[i].addr = 0
+		}
 	}
 }

@@ -3,6 +3,7 @@ package buffer
 import (
 	"bytes"
 	"iter"
+	"runtime"
 	"slices"
 	"sort"
 
@@ -20,14 +21,13 @@ type Span struct {
 func (s Span) All() iter.Seq2[Addr, Entry] {
 	return func(yield func(Addr, Entry) bool) {
 		offset := s.from.offset()
-		for i, chunk := range s.log.data {
-			for offset < len(chunk) {
-				at := addr(s.log.first+uint32(i), offset)
-				e := s.log.entry(at)
-				if !yield(at, e) {
+		for i, c := range s.log.data {
+			for offset < len(c.bytes) {
+				record := c.bytes[offset:]
+				if !yield(addr(s.log.first+uint32(i), offset), Entry{changeOf(record), isCached(record)}) {
 					return
 				}
-				offset += headerSize + len(e.Key) + len(e.Value)
+				offset += sizeOf(record)
 			}
 			offset = 0
 		}
@@ -39,13 +39,14 @@ func (s Span) All() iter.Seq2[Addr, Entry] {
 func (b *Buffer) Collapse(a, floor Addr) changelog.Record { return b.log.collapse(a, floor) }
 
 func (c chunks) collapse(a, floor Addr) changelog.Record {
-	e := c.entry(a)
-	if e.Op != changelog.Merge || e.Prev < floor {
-		return e.Record
+	e := changeOf(c.from(a))
+	if e.Op != changelog.Merge || c.prev(a) < floor {
+		return e
 	}
-	result, operands := e.Record, [][]byte{e.Value}
-	for e.Op == changelog.Merge && e.Prev >= floor {
-		if e = c.entry(e.Prev); e.Op != changelog.Delete {
+	result, operands := e, [][]byte{e.Value}
+	for e.Op == changelog.Merge && c.prev(a) >= floor {
+		a = c.prev(a)
+		if e = changeOf(c.from(a)); e.Op != changelog.Delete {
 			operands = append(operands, e.Value)
 		}
 	}
@@ -63,19 +64,28 @@ type Run struct {
 	addrs []Addr
 }
 
-// Sort returns the span's run.
+// Sort returns the span's run. A long span is sorted on several cores.
 func (s Span) Sort() Run {
-	n := 0
-	for range s.All() {
-		n++
+	return Run{s, sortNewest(s.log, s.changes(), runtime.GOMAXPROCS(0))}
+}
+
+// changes returns an item for each entry that is not a cached row.
+func (s Span) changes() []item {
+	// A span may hold only a little of its first and last chunks.
+	most, offset := 0, s.from.offset()
+	for _, c := range s.log.data {
+		most, offset = most+min(c.entries, (len(c.bytes)-offset)/headerSize), 0
 	}
-	items := make([]item, 0, n)
-	for at, e := range s.All() {
-		if !e.Cached {
-			items = append(items, item{wordAt(e.Key, 0), at})
+	items, offset := make([]item, 0, most), s.from.offset()
+	for i, c := range s.log.data {
+		for ; offset < len(c.bytes); offset += sizeOf(c.bytes[offset:]) {
+			if record := c.bytes[offset:]; !isCached(record) {
+				items = append(items, item{wordAt(keyOf(record), 0), addr(s.log.first+uint32(i), offset)})
+			}
 		}
+		offset = 0
 	}
-	return Run{s, sortNewest(s.log, items)}
+	return items
 }
 
 // Len is the number of keys in the run.
@@ -132,10 +142,13 @@ type runCursor struct {
 
 // warm touches the next entries. They lie all over the log, and loads that do
 // not depend on each other miss the cache together rather than in turn.
+// What it reads is thrown away, so it may meet a pointer that the index is writing.
+//
+//go:norace
 func (c *runCursor) warm() {
 	log := c.left.span.log
 	for _, a := range c.left.addrs[:warmEntries] {
-		data := log.data[a.chunk()-log.first][a.offset():]
+		data := log.data[a.chunk()-log.first].bytes[a.offset():]
 		last := len(data) - 1
 		c.warmed += data[0] + data[min(cacheLine, last)] + data[min(2*cacheLine, last)]
 	}

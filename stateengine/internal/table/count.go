@@ -45,16 +45,16 @@ func (t *Table) countTo(to Mark) error {
 	}
 	rows := t.rows
 	var unknown [][]byte
-	for _, e := range t.buffer.Span(t.counted, to).All() {
+	for at, e := range t.buffer.Span(t.counted, to).All() {
 		if e.Cached {
 			continue
 		}
 		if e.Op != changelog.Delete {
 			rows++
 		}
-		if e.Prev < t.buffer.Start() {
+		if prev := t.buffer.Prev(at); prev < t.buffer.Start() {
 			unknown = append(unknown, e.Key)
-		} else if t.buffer.At(e.Prev).Op != changelog.Delete {
+		} else if t.buffer.At(prev).Op != changelog.Delete {
 			rows--
 		}
 	}

@@ -120,7 +120,7 @@ func (t *Table) Get(key []byte) (value []byte, found bool, err error) {
 		}
 		at = t.cache(key, value, found)
 	}
-	r := t.buffer.At(at).Record
+	r := t.buffer.At(at)
 	if r.Op == changelog.Merge {
 		return t.getMerged(key)
 	}
@@ -179,7 +179,7 @@ func (t *Table) Prefetch(keys [][]byte) error {
 	if t.err != nil {
 		return t.err
 	}
-	keys = slices.DeleteFunc(keys, func(key []byte) bool { return t.buffer.Find(key) != 0 })
+	keys = t.buffer.Absent(keys)
 	slices.SortFunc(keys, bytes.Compare)
 	keys = slices.CompactFunc(keys, bytes.Equal)
 	return t.fail(t.base.MultiGet(keys, func(i int, value []byte, found bool) { t.cache(keys[i], value, found) }))
