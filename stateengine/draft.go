@@ -60,7 +60,10 @@ func (d *draft) spool(changes buffer.Span, dir string) (err error) {
 		}
 		d.dest = d.spooled
 	}
-	return d.append(changes)
+	if err := d.append(changes); err != nil {
+		return err
+	}
+	return d.log.Flush()
 }
 
 // publish stores the draft, ending with the given changes, and returns its digest.

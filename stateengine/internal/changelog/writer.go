@@ -11,7 +11,7 @@ import (
 	"github.com/holdfast/holdfast/stateengine/internal/codec"
 )
 
-// bufferSize is a whole number of codec blocks, and holds the longest header.
+// bufferSize holds the longest header, and several codec blocks.
 const bufferSize = 4 * codec.BlockSize
 
 var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
@@ -21,7 +21,7 @@ var errClosed = errors.New("changelog: closed")
 // A Writer writes one file. After an error from the underlying writer, every
 // call returns that error.
 type Writer struct {
-	z      io.WriteCloser
+	z      codec.Writer
 	typed  bool
 	pooled *[bufferSize]byte
 	buf    []byte
@@ -93,7 +93,6 @@ func (w *Writer) writeLength(n uint32) {
 	w.write(b[:])
 }
 
-// write hands the codec full buffers only, which it compresses without a copy.
 func (w *Writer) write(p []byte) {
 	for len(p) > 0 && w.err == nil {
 		if len(w.buf) == bufferSize {
@@ -102,6 +101,15 @@ func (w *Writer) write(p []byte) {
 		n := min(len(p), bufferSize-len(w.buf))
 		w.buf, p = append(w.buf, p[:n]...), p[n:]
 	}
+}
+
+// Flush writes out every record so far. A Writer that will be idle then holds
+// less memory.
+func (w *Writer) Flush() error {
+	if w.flush(); w.err == nil {
+		w.err = w.z.Flush()
+	}
+	return w.err
 }
 
 func (w *Writer) flush() {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"testing"
 	"testing/iotest"
@@ -92,6 +93,40 @@ func TestRoundTrip(t *testing.T) {
 	}
 }
 
+func TestFlushWritesAllSoFar(t *testing.T) {
+	plain := rows(12 * pieceSize)
+	for _, c := range all {
+		var stored bytes.Buffer
+		w, written := NewWriter(&stored, c), 0
+		for _, end := range []int{0, 1, 1, pieceSize + 1, 9 * pieceSize, len(plain)} {
+			_, _ = w.Write(plain[written:end])
+			if err := w.Flush(); err != nil {
+				t.Fatal(err)
+			}
+			if got, _, _ := decompress(bytes.NewReader(stored.Bytes())); !bytes.Equal(got, plain[:end]) {
+				t.Fatalf("%s: %d bytes can be read after a flush, want %d", c, len(got), end)
+			}
+			written = end
+		}
+		closeErr := w.Close()
+		if got, _, err := decompress(&stored); closeErr != nil || err != nil || !bytes.Equal(got, plain) {
+			t.Errorf("%s: got %d bytes, %v, %v", c, len(got), closeErr, err)
+		}
+	}
+}
+
+func TestTheBytesDoNotDependOnTheCores(t *testing.T) {
+	plain := rows(20 * pieceSize)
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	for _, c := range all {
+		runtime.GOMAXPROCS(1)
+		alone := compress(t, c, plain, 50_000)
+		if runtime.GOMAXPROCS(8); !bytes.Equal(compress(t, c, plain, 50_000), alone) {
+			t.Errorf("%s: eight cores write other bytes than one", c)
+		}
+	}
+}
+
 func TestCutOrFailedAtEveryByte(t *testing.T) {
 	plain := rows(600)
 	for _, c := range all {
@@ -146,7 +181,7 @@ func TestLZ4FlipsNeverChangeTheData(t *testing.T) {
 // Spark's block size is a setting.
 func TestLargeLZ4Blocks(t *testing.T) {
 	plain := append(noise(300_000), rows(300_000)...)
-	stored := append(appendLZ4Block(nil, plain, &new(writeBuffers).lz4), lz4EndBlock...)
+	stored := append(appendLZ4Block(nil, plain, &new(piece).lz4), lz4EndBlock...)
 	stored[len(lz4Magic)] = lz4Compressed | 10
 	if got, _, err := decompress(bytes.NewReader(stored)); err != nil || !bytes.Equal(got, plain) {
 		t.Errorf("got %d bytes, %v", len(got), err)

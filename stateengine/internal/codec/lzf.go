@@ -19,6 +19,7 @@ const (
 	lzfMaxMatch    = 2 + lzfLongMatch + 255
 	lzfTail        = 4 // Java's encoder ends every chunk with this many literals
 	lzfHashBits    = 13
+	lzfEmptyBlock  = lzfMagic + "\x00\x00\x00"
 )
 
 // An lzfTable holds the last position of each hash of three bytes.

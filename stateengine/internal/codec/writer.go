@@ -3,116 +3,135 @@ package codec
 import (
 	"fmt"
 	"io"
-	"sync"
-
-	"github.com/pierrec/lz4/v4"
+	"runtime"
+	"slices"
 )
 
 const (
-	// BlockSize is how many plain bytes go into a block. Writes in multiples of
-	// it are compressed where they lie, without a copy.
+	// BlockSize is how many plain bytes go into a block.
 	BlockSize = 32 << 10
 
-	// flushSize is how much output is gathered for one write.
-	flushSize = 256 << 10
+	// pieceSize is how many are compressed by one goroutine, and written at once.
+	pieceSize = 4 * BlockSize
+	// mostPiecesAhead bounds the memory of one stream.
+	mostPiecesAhead = 4
 )
 
-type writeBuffers struct {
-	plain  [BlockSize]byte
-	stored [flushSize + 2*BlockSize]byte // one more block always fits, however badly it compresses
-	lz4    lz4.CompressorCCompat
-	lzf    lzfTable
+// A Writer compresses a stream. After an error from the underlying writer,
+// every call returns that error.
+type Writer interface {
+	// Close ends the stream, and does not close the underlying writer.
+	io.WriteCloser
+	// Flush writes out all that was written, and lets go of what memory it can.
+	Flush() error
 }
 
-var writePool = sync.Pool{New: func() any { return new(writeBuffers) }}
-
-// NewWriter returns a writer that compresses into w. Close ends the stream and
-// does not close w. After an error from w, every call returns that error.
-func NewWriter(w io.Writer, c Codec) io.WriteCloser {
+// NewWriter returns a writer that compresses into w. A long stream is
+// compressed on several cores, and w is only called from the writer's own methods.
+func NewWriter(w io.Writer, c Codec) Writer {
 	switch c {
 	case Zstd:
 		return newZstdWriter(w)
 	case LZ4, Snappy, LZF:
-	default:
-		return &blockWriter{err: fmt.Errorf("unknown compression codec %s", c)}
+		return &blockWriter{w: w, codec: c}
 	}
-	buffers := writePool.Get().(*writeBuffers)
-	z := &blockWriter{w: w, codec: c, buffers: buffers, plain: buffers.plain[:0], stored: buffers.stored[:0], empty: true}
-	if c == Snappy {
-		z.stored = append(z.stored, snappyHeader...)
-	}
-	return z
+	return &blockWriter{err: fmt.Errorf("unknown compression codec %s", c)}
 }
 
 type blockWriter struct {
 	w       io.Writer
 	codec   Codec
-	buffers *writeBuffers
-	plain   []byte // less than a block, not yet compressed
-	stored  []byte // not yet written
-	empty   bool
+	ahead   []*piece // being compressed, oldest first
+	filling *piece
+	begun   bool
+	closed  bool
 	err     error
 }
 
 func (z *blockWriter) Write(p []byte) (int, error) {
-	if z.err == nil && z.buffers == nil {
+	if z.err == nil && z.closed {
 		return 0, errClosed
 	}
 	rest := p
 	for len(rest) > 0 && z.err == nil {
-		n := min(len(rest), BlockSize-len(z.plain))
-		if n == BlockSize {
-			z.compress(rest[:n])
-		} else if z.plain = append(z.plain, rest[:n]...); len(z.plain) == BlockSize {
-			z.compress(z.plain)
-			z.plain = z.plain[:0]
-		}
-		rest = rest[n:]
-		if len(z.stored) >= flushSize {
-			z.flush()
+		if rest = z.current().fill(rest); len(rest) > 0 {
+			z.handOver()
 		}
 	}
 	return len(p) - len(rest), z.err
 }
 
-func (z *blockWriter) compress(plain []byte) {
-	z.empty = false
-	switch z.codec {
-	case LZ4:
-		z.stored = appendLZ4Block(z.stored, plain, &z.buffers.lz4)
-	case Snappy:
-		z.stored = appendSnappyBlock(z.stored, plain)
-	case LZF:
-		z.stored = appendLZFBlock(z.stored, plain, &z.buffers.lzf)
+func (z *blockWriter) current() *piece {
+	if z.filling == nil {
+		z.filling = newPiece(z.codec)
+		if !z.begun && z.codec == Snappy {
+			z.filling.stored = append(z.filling.stored, snappyHeader...)
+		}
+		z.begun = true
+	}
+	return z.filling
+}
+
+// handOver has a full piece compressed, by another core if one is free.
+func (z *blockWriter) handOver() {
+	z.writeAhead(min(runtime.GOMAXPROCS(0), mostPiecesAhead) - 1)
+	if z.filling.compressInBackground() {
+		z.ahead, z.filling = append(z.ahead, z.filling), nil
+	} else {
+		z.finishPiece("")
 	}
 }
 
-func (z *blockWriter) flush() {
-	if len(z.stored) == 0 {
+// writeAhead writes the oldest pieces, until only some are left.
+func (z *blockWriter) writeAhead(left int) {
+	for len(z.ahead) > left {
+		<-z.ahead[0].compressed
+		z.write(z.ahead[0])
+		z.ahead = slices.Delete(z.ahead, 0, 1)
+	}
+}
+
+// finishPiece writes everything up to the end of the current piece, and then tail.
+func (z *blockWriter) finishPiece(tail string) {
+	p := z.current()
+	p.compress()
+	p.stored = append(p.stored, tail...)
+	z.writeAhead(0)
+	z.write(p)
+	z.filling = nil
+}
+
+func (z *blockWriter) write(p *piece) {
+	defer p.free()
+	if z.err != nil || len(p.stored) == 0 {
 		return
 	}
 	var n int
-	if n, z.err = z.w.Write(z.stored); n < len(z.stored) && z.err == nil {
+	if n, z.err = z.w.Write(p.stored); n < len(p.stored) && z.err == nil {
 		z.err = io.ErrShortWrite
 	}
-	z.stored = z.stored[:0]
+}
+
+func (z *blockWriter) Flush() error {
+	if z.filling != nil {
+		z.finishPiece("")
+	}
+	z.writeAhead(0)
+	return z.err
 }
 
 func (z *blockWriter) Close() error {
-	if z.buffers == nil {
+	if z.closed || z.w == nil {
 		return z.err
 	}
-	if z.err == nil {
-		// An lzf stream has no header, so it needs a block to be recognised.
-		if len(z.plain) > 0 || z.empty && z.codec == LZF {
-			z.compress(z.plain)
-		}
-		if z.codec == LZ4 {
-			z.stored = append(z.stored, lz4EndBlock...)
-		}
-		z.flush()
+	z.closed = true
+	switch {
+	case z.codec == LZ4:
+		z.finishPiece(lz4EndBlock)
+	case z.codec == LZF && !z.begun: // it has no header, so it needs a block to be recognised
+		z.finishPiece(lzfEmptyBlock)
+	default:
+		z.finishPiece("")
 	}
-	writePool.Put(z.buffers)
-	*z = blockWriter{err: z.err}
 	return z.err
 }
