@@ -48,7 +48,7 @@ func (e *requestEditor) edit(packet []byte) []byte {
 		file, block := bytesField(r.body, fieldSource), bytesField(r.body, fieldLastBlock)
 		if block != nil {
 			e.file, e.lastBlock = bytes.Clone(file), bytes.Clone(block)
-		} else if bytes.Equal(file, e.file) {
+		} else if len(file) > 0 && bytes.Equal(file, e.file) {
 			r.body = appendBytesField(slices.Clip(r.body), fieldLastBlock, e.lastBlock)
 			return r.packet()
 		}
