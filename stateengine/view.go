@@ -103,6 +103,7 @@ func (m viewMaker) restore(ctx context.Context, l *loader, kind layout.Kind, of 
 	if err != nil {
 		return base{}, snapshot.Meta{}, err
 	}
+	rows.ConfirmLoss = func(err error) error { return l.orOvertaken(ctx, err) }
 	if !m.lazy {
 		if err := rows.Verify(); err != nil {
 			rows.Close()

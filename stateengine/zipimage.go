@@ -94,13 +94,12 @@ func (i *zipImage) plan(ctx context.Context, u *upload) error {
 	if reused > 0 {
 		// The pin protects what existed when it landed. Only now does the
 		// lender's zip prove that no collector has passed over its SSTs.
-		_, err := u.files.Bare.Stat(ctx, i.lender.zip.In(u.dir))
-		if errors.Is(err, vfs.ErrNotExist) {
+		if spared, err := retain.Spared(ctx, u.files, u.dir, i.lender.zip, u.file); err != nil {
+			return err
+		} else if !spared {
 			*i.lender = lender{}
 			_ = u.files.Bare.Remove(ctx, pin)
 			return i.plan(ctx, u)
-		} else if err != nil {
-			return err
 		}
 	}
 	i.pin, i.zip, i.reused = pin, z, reused

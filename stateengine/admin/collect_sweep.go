@@ -134,6 +134,7 @@ func (s *sweeper) look(ctx context.Context) error {
 
 // removeSSTs first lists each store's pins, and then its snapshots. An SST is
 // pinned until its snapshot is there, so one of the two shows any new use of it.
+// A zip that came and went meanwhile shows by the snapshots that let it expire.
 func (s *sweeper) removeSSTs(ctx context.Context) error {
 	affected := map[string]bool{}
 	for _, name := range s.ssts {
@@ -167,7 +168,7 @@ func (s *sweeper) newcomer(ctx context.Context, store *audit.Store) (string, err
 		return "", err
 	}
 	for _, file := range listing.Files {
-		if file.Kind == layout.Zip && !slices.ContainsFunc(store.Files, func(f *audit.File) bool { return f.File == file }) {
+		if file.Kind.IsSnapshot() && !slices.ContainsFunc(store.Files, func(f *audit.File) bool { return f.File == file }) {
 			return file.In(store.Dir), nil
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/holdfast/holdfast/stateengine/internal/history"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/stateengine/internal/snapshot"
 	"github.com/holdfast/holdfast/stateengine/internal/stored"
@@ -26,6 +27,29 @@ func Pin(ctx context.Context, files stored.Files, dir string, version int64, sst
 	}
 	pin := layout.File{Version: version, ID: uuid.NewString(), Kind: layout.Pin}.In(layout.Pins(dir))
 	return pin, files.Bare.WriteFile(ctx, pin, data)
+}
+
+// Spared reports whether a zip exists, and no collector that keeps the borrower's
+// version can have found its SSTs dead. Existence is not enough: a late request
+// can bring an expired zip back while their removal is on its way. But none
+// expires without successors, and one of those leads to the borrower.
+func Spared(ctx context.Context, files stored.Files, dir string, zip, borrower layout.File) (bool, error) {
+	listing, err := history.List(ctx, files, dir)
+	if err != nil {
+		return false, err
+	}
+	successors, replaced := map[int64]bool{}, false
+	for _, file := range snapshots(listing) {
+		if file.Version > zip.Version {
+			successors[file.Version] = true
+			replaced = replaced || file.Version < borrower.Version || file.ID == borrower.ID
+		}
+	}
+	return listing.Has(zip) && (!replaced || len(successors) < snapshotsKept), nil
+}
+
+func snapshots(listing *history.Listing) []layout.File {
+	return slices.DeleteFunc(slices.Clone(listing.Files), func(f layout.File) bool { return !f.Kind.IsSnapshot() })
 }
 
 func readPin(ctx context.Context, files stored.Files, name string) ([]string, error) {

@@ -4,11 +4,12 @@
 // and other collectors in any process:
 //
 //   - A snapshot pins its SSTs before it uploads any, and checks that the zip it
-//     borrows from still exists only after that.
+//     borrows from is [Spared] only after that.
 //   - A collector lists SSTs, deletes expired zips, reads the pins, and lists the
-//     zips again. An SST that it saw is named by a pin or a zip, or is dead.
-//   - If a zip has come or gone meanwhile, or a zip or pin cannot be read, no
-//     SST is deleted.
+//     snapshots again. An SST that it saw is named by a pin or a zip, or is dead.
+//   - If a snapshot has come or gone meanwhile, or a zip or pin cannot be read,
+//     no SST is deleted. One of any kind counts, since it may have let a zip
+//     expire that neither listing shows.
 //
 // Memory only ever spares a file: an SST goes once every zip has been read again.
 package retain
@@ -219,14 +220,14 @@ func (c *collector) deadSSTs(ctx context.Context, base int64, listed []string) (
 		return nil, err
 	}
 	listed = slices.DeleteFunc(listed, func(name string) bool { return pinned[name] })
-	expected := slices.DeleteFunc(zips(c.chain.Listing), func(f layout.File) bool { return c.deleted[f.In(c.Dir)] })
+	expected := slices.DeleteFunc(zips(c.chain.Listing), c.hasDeleted)
 	if c.remember(expected); len(c.unnamed(listed, expected, c.Seen.ssts)) == 0 {
 		return nil, nil
 	}
 	again, err := history.List(ctx, c.Files, c.Dir)
 	if err != nil {
 		return nil, err
-	} else if !slices.Equal(zips(again), expected) {
+	} else if !slices.Equal(snapshots(again), slices.DeleteFunc(snapshots(c.chain.Listing), c.hasDeleted)) {
 		return nil, vfs.ErrChanged
 	} else if err := c.readAll(ctx, expected); err != nil {
 		return nil, err
@@ -280,6 +281,8 @@ func (c *collector) readAll(ctx context.Context, zips []layout.File) error {
 	}
 	return nil
 }
+
+func (c *collector) hasDeleted(f layout.File) bool { return c.deleted[f.In(c.Dir)] }
 
 func zips(listing *history.Listing) []layout.File {
 	return slices.DeleteFunc(slices.Clone(listing.Files), func(f layout.File) bool { return f.Kind != layout.Zip })

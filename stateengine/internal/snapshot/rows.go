@@ -23,7 +23,11 @@ const Transfers = 4
 // that it uses, and is safe for concurrent use.
 type Rows struct {
 	Meta
-	Size   int64 // of the .hfsnap, or of the SSTs
+	Size int64 // of the .hfsnap, or of the SSTs
+	// ConfirmLoss, if set before the first read, has the last word on an SST that
+	// seems lost although its zip exists. A late request may have brought that back.
+	ConfirmLoss func(error) error
+
 	get    func(key []byte) (changelog.Record, bool, error)
 	scan   func(lower, upper []byte) kv.Cursor
 	verify func() error
@@ -101,6 +105,8 @@ func openZip(ctx context.Context, files stored.Files, dir string, of changelog.A
 			zip := layout.File{Version: of.Version, ID: of.ID, Kind: layout.Zip}.In(dir)
 			if _, statErr := files.Bare.Stat(ctx, zip); statErr != nil {
 				err = stored.Listed(zip, statErr)
+			} else if rows.ConfirmLoss != nil {
+				err = rows.ConfirmLoss(err)
 			}
 		}
 		return file, err
