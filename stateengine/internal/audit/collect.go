@@ -2,9 +2,11 @@ package audit
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 
+	"github.com/holdfast/holdfast/stateengine/internal/fence"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/stateengine/internal/survey"
 )
@@ -63,9 +65,9 @@ func (s *Store) weigh(f *File, finding Finding, needed int64) Finding {
 	case f.Committed && f.Version < needed && finding.Code == Missing && !s.Ours:
 		finding.Severity, finding.Code = Info, Leftover
 		finding.Message = "an expired snapshot names it, and Spark's clean-up has deleted it; harmless"
-	case f.Committed && f.Version < needed && finding.Code == Missing && s.isCutOff(f):
+	case f.Committed && finding.Code == Missing && s.mayHaveExpired(f.Version):
 		finding.Severity, finding.Code = Info, Leftover
-		finding.Message = "only a snapshot that landed after its history had gone names it; harmless"
+		finding.Message = "only a snapshot that landed after its version had expired names it; harmless"
 	case f.Committed:
 	case f.ID == "" && f.Kind.IsSnapshot():
 		finding.Cost = "its batch is not committed, but Spark would load this snapshot once it is"
@@ -75,9 +77,30 @@ func (s *Store) weigh(f *File, finding Finding, needed int64) Finding {
 	return finding
 }
 
-// isCutOff reports whether no changelog leads to a snapshot, or on from it.
-func (s *Store) isCutOff(f *File) bool {
-	return !s.logged(f.Version) && !s.logged(f.Version+1)
+// mayHaveExpired reports whether our retention can have deleted the files of a
+// version. A late request can bring any of them back, so that they are there
+// proves nothing. It takes a newer snapshot that all retained batches can start
+// from, and a reason why this version is not the spare that is kept behind it.
+func (s *Store) mayHaveExpired(version int64) bool {
+	if !s.Ours || len(s.due) == 0 {
+		return false
+	}
+	first := s.due[0].ref.Version
+	var newer []int64
+	for _, f := range s.Files {
+		// A quick check cannot tell the attempts apart at a version that no commit names.
+		if f.Kind.IsSnapshot() && f.Version > version && (f.Committed || s.Versions[f.Version] == nil && f.Version < first) {
+			newer = append(newer, f.Version)
+		}
+	}
+	if len(newer) == 0 || newer[0] > first {
+		return false
+	}
+	base := newer[0]
+	cutOff := !s.logged(version) && !s.logged(version+1)
+	// A rewind takes the newer of two snapshots away, and no spare leads to a rewritten version.
+	rewound := slices.ContainsFunc(slices.Collect(maps.Values(s.view.Rewinds)), func(r fence.Rewind) bool { return r.Batch+1 >= base })
+	return newer[len(newer)-1] > base || cutOff || rewound || !s.logged(base)
 }
 
 // cost names the retained versions, from one on, that do not load.

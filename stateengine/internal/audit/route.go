@@ -141,7 +141,7 @@ func (s *Store) findMissing() {
 		if name := s.fileOf(v.Version, logKind); v.Version == needed && s.orphaned(name) {
 			s.missing(v.Version, name, "the file is missing")
 		}
-		anchored = anchored || v.Changelog != nil && len(v.Snapshots) > 0
+		anchored = anchored || v.Changelog != nil && len(v.Snapshots) > 0 && !s.mayHaveExpired(v.Version)
 	}
 }
 
