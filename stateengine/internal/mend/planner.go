@@ -69,6 +69,9 @@ func (p *planner) run(ctx context.Context) error {
 	p.cutEarlier()
 	for _, store := range p.verdict.Stores {
 		p.mendStore(store)
+		if err := p.dropSSTs(ctx, store); err != nil {
+			return err
+		}
 	}
 	if err := p.mendDescriptions(ctx); err != nil {
 		return err

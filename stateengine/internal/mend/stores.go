@@ -2,14 +2,20 @@ package mend
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/internal/audit"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
+	"github.com/holdfast/holdfast/stateengine/internal/retain"
+	"github.com/holdfast/holdfast/stateengine/internal/snapshot"
 	"github.com/holdfast/holdfast/stateengine/internal/snapwrite"
 	"github.com/holdfast/holdfast/stateengine/internal/survey"
+	"github.com/holdfast/holdfast/vfs"
 )
 
 // storeErrors returns a store's errors, up to the last batch, that no simple fix ends.
@@ -66,7 +72,6 @@ func (p *planner) mendStore(store *audit.Store) {
 		}
 	}
 	slices.SortFunc(p.details.Rebuild[earlier:], func(a, b stateengine.Ref) int { return cmp.Compare(a.Version, b.Version) })
-	p.dropSSTs(store)
 }
 
 // replaceSnapshot has a lost snapshot rebuilt if that is needed: in checkpoint
@@ -89,8 +94,11 @@ func (p *planner) replaceSnapshot(store *audit.Store, lost layout.File) {
 }
 
 // dropSSTs sets aside the SSTs that only the zips which go have named.
-func (p *planner) dropSSTs(store *audit.Store) {
-	kept := map[string]bool{}
+func (p *planner) dropSSTs(ctx context.Context, store *audit.Store) error {
+	kept, err := p.pinned(ctx, store)
+	if err != nil {
+		return err
+	}
 	for _, f := range store.Files {
 		for _, sst := range f.Meta.SSTs {
 			name := sst.In(store.Dir)
@@ -107,4 +115,25 @@ func (p *planner) dropSSTs(store *audit.Store) {
 			p.aside[f.Name] = true
 		}
 	}
+	return nil
+}
+
+// pinned returns the SSTs that the zip of a version which stays may yet name. A
+// writer that has checked its epoch is not stopped from publishing that zip.
+func (p *planner) pinned(ctx context.Context, store *audit.Store) (map[string]bool, error) {
+	pinned, dir := map[string]bool{}, layout.Pins(store.Dir)
+	for _, f := range p.Under(dir) {
+		pin, ok := layout.ParseFile(strings.TrimPrefix(f.Name, dir+"/"))
+		if !ok || pin.Kind != layout.Pin || pin.Version > p.last+1 {
+			continue
+		}
+		names, err := retain.Pinned(ctx, p.FS, f.Name)
+		if err != nil && !errors.Is(err, vfs.ErrCorrupt) { // a damaged pin must not stand in the way of a repair
+			return nil, err
+		}
+		for _, name := range names {
+			pinned[snapshot.SST{Stored: name}.In(store.Dir)] = true
+		}
+	}
+	return pinned, nil
 }

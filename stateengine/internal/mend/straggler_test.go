@@ -9,10 +9,12 @@ import (
 	"testing"
 
 	"github.com/holdfast/holdfast/backends/mem"
+	"github.com/holdfast/holdfast/internal/testenv"
 	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/admin"
 	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	dt "github.com/holdfast/holdfast/stateengine/internal/damagetest"
+	"github.com/holdfast/holdfast/stateengine/rocksdb"
 	"github.com/holdfast/holdfast/vfs"
 	"github.com/holdfast/holdfast/vfs/faultfs"
 )
@@ -142,4 +144,23 @@ func TestInspectCountsOnlyVoidEntriesAsVoid(t *testing.T) {
 	if !slices.Contains(in.Litter, want) {
 		t.Errorf("litter = %+v, want %+v in it", in.Litter, want)
 	}
+}
+
+// The zip of version 6 is on its way. Its SSTs are named by its pin, and by the zip of version 9.
+func TestARewindKeepsTheSSTsThatAPinHolds(t *testing.T) {
+	if !rocksdb.Available() {
+		testenv.Missing(t, "RocksDB")
+	}
+	disk := mem.New(nil)
+	const zip = "state/0/0/6_*.zip"
+	fsys, script := faultfs.Wrap(disk, faultfs.LandLate(vfs.OpCreate, zip).Times(1), faultfs.Fail(vfs.OpRemove, "_holdfast/pins/0/0/6_*"))
+	dt.Must(t, dt.Start(t, fsys, rocksdb.Engine()).RunTo(t, 8).Close(t.Context()))
+	name := dt.Read(t, disk).Name(zip)
+	dt.Must(t, disk.Remove(t.Context(), name, name+".crc"))
+	repair(t, disk, rewindTo(5))
+	dt.Must(t, script.Land(t.Context()))
+	if _, err := disk.Stat(t.Context(), name); err != nil {
+		t.Fatalf("the zip did not land: %v", err)
+	}
+	dt.WantSound(t, disk, 5)
 }
