@@ -2,6 +2,7 @@ package stateengine
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/holdfast/holdfast/stateengine/internal/changelog"
 	"github.com/holdfast/holdfast/stateengine/internal/history"
@@ -26,6 +27,7 @@ type ancestry struct {
 	changed int64
 	// settled is set while the last pass of retention holds; see store.needsPass.
 	settled settlement
+	text    strings.Builder // the newest ids and digests
 }
 
 // newAncestry trusts the chain's snapshots up to a version.
@@ -46,11 +48,24 @@ func (a *ancestry) extend(next changelog.Ancestor, changed bool) {
 	if changed {
 		a.changed = next.Version
 	}
+	next.ID, next.Digest = a.gather(next.ID), a.gather(next.Digest)
 	// Slices that were handed out stay as they were, since this only appends.
 	if a.chain = append(a.chain, next); len(a.chain) > 2*longestLineage {
 		a.chain = slices.Clone(a.chain[len(a.chain)-longestLineage:])
 		a.snapshots = slices.DeleteFunc(a.snapshots, func(f layout.File) bool { return f.Version < a.chain[0].Version })
 	}
+}
+
+// gather copies text to lie beside that of earlier versions. Every commit reads
+// the whole lineage, which would otherwise cost two cache misses for each version.
+func (a *ancestry) gather(text string) string {
+	const blockSize = 2 << 10
+	if a.text.Cap()-a.text.Len() < len(text) {
+		a.text.Reset()
+		a.text.Grow(blockSize)
+	}
+	a.text.WriteString(text)
+	return a.text.String()[a.text.Len()-len(text):]
 }
 
 // index returns the place of a version in the chain, or -1.

@@ -90,7 +90,7 @@ func (s *store) preload(ctx context.Context, ref Ref) (*replica, error) {
 	if r != nil && r.ref.satisfies(ref) {
 		return r, nil
 	} else if s.isBlank(ref) {
-		return s.loadBlank(ref)
+		return s.loadBlank(ctx, ref)
 	}
 	ctx, cancel := s.db.bind(ctx)
 	defer cancel()

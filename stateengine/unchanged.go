@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/stateengine/internal/buffer"
+	"github.com/holdfast/holdfast/stateengine/internal/changelog"
 	"github.com/holdfast/holdfast/stateengine/internal/history"
 )
 
@@ -117,17 +118,13 @@ func (s *store) isBlank(ref Ref) bool {
 }
 
 // loadBlank loads such a store, which takes no request.
-func (s *store) loadBlank(ref Ref) (*replica, error) {
+func (s *store) loadBlank(ctx context.Context, ref Ref) (*replica, error) {
 	began, l := time.Now(), s.newLoader(ref)
-	if err := l.startEmpty(s.db.engine); err != nil {
-		return nil, l.failure(err)
+	l.chain = history.NewChain(l.files, &history.Listing{Dir: l.dir}, changelog.Ancestor{}) // as at version 0
+	r, err := l.load(ctx, s.db.engine, nil)
+	if err != nil {
+		return nil, err
 	}
-	r := l.replica
-	if err := l.count(); err != nil {
-		r.close()
-		return nil, l.failure(err)
-	}
-	r.ref = l.ref
 	s.mu.Lock()
 	s.replica, s.rows, s.upkeep.nameIsFree = r, r.rows, false
 	s.mu.Unlock()

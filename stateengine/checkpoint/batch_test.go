@@ -82,6 +82,7 @@ func TestMisuseOfABatch(t *testing.T) {
 	batch := w.prepared()
 	_, err := w.Begin(ctx, nextNumber)
 	wantError(t, err, vfs.ErrInvalid, "open batch")
+	wantError(t, w.Preload(ctx), vfs.ErrInvalid, "open batch")
 	for _, id := range []stateengine.StoreID{{Partition: 2}, {Partition: -1}, {Operator: 1}, {Name: "other"}} {
 		_, err = batch.Txn(ctx, id)
 		wantError(t, err, vfs.ErrInvalid)

@@ -131,6 +131,66 @@ func TestRestoreTakesNoLongerForMoreChangelogs(t *testing.T) {
 	})
 }
 
+// Opening reads the logs twice, on both sides of taking the epoch.
+func TestRestartTakesNoLongerForMoreStores(t *testing.T) {
+	for _, partitions := range []int{1, 200} {
+		synctest.Test(t, func(t *testing.T) {
+			s := shape{partitions, partitions, 0}
+			storage, fsys := newDistant()
+			c := s.open(t, fsys, stateengine.Options{})
+			s.batch(t, c)
+			s.batch(t, c)
+			must(t, c.Close(t.Context()))
+
+			if got, want := storage.costOf(func() { c = s.open(t, fsys, stateengine.Options{}) }), (cost{26, 26}); got != want {
+				t.Errorf("opening %d stores cost %+v, want %+v", partitions, got, want)
+			}
+			if got, want := storage.costOf(func() { must(t, c.Preload(t.Context())) }), (cost{3, int64(7 * partitions)}); got != want {
+				t.Errorf("loading %d stores cost %+v, want %+v", partitions, got, want)
+			}
+			if got := storage.costOf(func() { s.batch(t, c) }); got.trips != 6 {
+				t.Errorf("the next batch took %d round trips, want 6", got.trips)
+			}
+			must(t, c.Close(t.Context()))
+		})
+	}
+}
+
+// Ascending keys leave an SST for each snapshot, which no compaction joins.
+func TestRestoreFetchesSSTsSideBySide(t *testing.T) {
+	s, opts := shape{1, 1, 0}, needRocksDB(t)
+	opts.SnapshotEvery = 1
+	synctest.Test(t, func(t *testing.T) {
+		storage, fsys := newDistant()
+		c := s.open(t, fsys, opts)
+		for range 40 {
+			s.batch(t, c)
+			must(t, c.DB().Await(t.Context()))
+		}
+		last, _ := c.Last()
+		must(t, c.Close(t.Context()))
+
+		db, err := stateengine.Open(fsys, &stateengine.Options{Engine: opts.Engine})
+		must(t, err)
+		got := storage.costOf(func() { must(t, db.Preload(t.Context(), last.Stores[0])) })
+		// The listing, the zip and the lineage; and the SSTs, at least four at a time.
+		if ssts := db.Metrics().SSTsDownloaded; ssts < 20 || got.trips > 3+(ssts+3)/4 {
+			t.Errorf("a restore of %d SSTs took %d round trips", ssts, got.trips)
+		}
+		must(t, db.Close())
+	})
+}
+
+func TestAllocationsOfAnUntouchedStore(t *testing.T) {
+	s := shape{0, 200, 0}
+	c := s.open(t, mem.New(nil), stateengine.Options{})
+	// It is about 72, and more where the race detector empties pools at random.
+	if each := testing.AllocsPerRun(5, func() { s.batch(t, c) }) / 200; each > 100 {
+		t.Errorf("%.0f allocations for each store, the storage's included; want at most 100", each)
+	}
+	must(t, c.Close(t.Context()))
+}
+
 func BenchmarkBatch(b *testing.B) {
 	for _, s := range []shape{{1, 1, 0}, {5, 200, 0}, {5, 200, 5}, {200, 200, 0}} {
 		b.Run(s.String(), func(b *testing.B) {
