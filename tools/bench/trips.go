@@ -1,0 +1,245 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"iter"
+	"sync/atomic"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast/holdfast/stateengine"
+	"github.com/holdfast/holdfast/stateengine/checkpoint"
+	"github.com/holdfast/holdfast/tools/bench/internal/meter"
+	"github.com/holdfast/holdfast/tools/bench/internal/workload"
+	"github.com/holdfast/holdfast/tools/internal/exit"
+	"github.com/holdfast/holdfast/vfs"
+)
+
+// A round trip is wall time divided by the latency, so it includes local work.
+type tripsResult struct {
+	header
+	Partitions int     `json:"partitions"`
+	Touched    int     `json:"touched"`
+	Batches    int     `json:"batches"`
+	LatencyMs  float64 `json:"latency_ms"`
+
+	BatchP50Ms    float64 `json:"batch_p50_ms"`
+	BatchMaxMs    float64 `json:"batch_max_ms"`
+	BatchP50Trips float64 `json:"batch_p50_trips,omitempty"`
+	BatchMaxTrips float64 `json:"batch_max_trips,omitempty"`
+	// These are for each batch, with the maintenance that it causes.
+	Requests     float64 `json:"requests_per_batch"`
+	CPUMs        float64 `json:"cpu_ms_per_batch"`
+	BytesWritten int64   `json:"bytes_written_per_batch"`
+	Snapshots    int64   `json:"snapshots"`
+	FilesDeleted int64   `json:"files_deleted"`
+
+	// A new process opens the checkpoint, and then loads every store.
+	Open            float64 `json:"open_s"`
+	Restore         float64 `json:"restore_s"`
+	RestoreCPU      float64 `json:"restore_cpu_s"`
+	RestoreRequests int64   `json:"restore_requests"`
+}
+
+// tripsBench runs batches with default options on a storage that is far away.
+type tripsBench struct {
+	rig
+	storage distant
+	latency time.Duration
+	rows    uint64
+	rotate  bool
+	warmUp  int
+	result  tripsResult
+	client  workload.Client
+}
+
+func tripsCommand() *cobra.Command {
+	var b tripsBench
+	r := &b.result
+	cmd := &cobra.Command{
+		Use:   "trips",
+		Short: "Count the round trips and requests of batches, and of a restore",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if r.Partitions < 1 || r.Batches < 1 || r.Touched < 0 || r.Touched > r.Partitions || b.warmUp < 0 || b.latency < 0 {
+				return exit.Misuse.Errorf("--partitions and --batches are at least 1, --touched is at most --partitions, and nothing is negative")
+			}
+			return measure(cmd, &b.rig, r, &r.header, b.run)
+		},
+	}
+	flags := cmd.Flags()
+	b.addFlags(flags, 128)
+	flags.DurationVar(&b.latency, "latency", 50*time.Millisecond, "added to each request")
+	flags.IntVar(&r.Partitions, "partitions", 200, "stores in the checkpoint")
+	flags.IntVar(&r.Touched, "touched", 5, "stores that each batch changes")
+	flags.BoolVar(&b.rotate, "rotate", false, "touch the next stores in each batch, and not the same")
+	flags.Uint64Var(&b.rows, "rows", 10, "rows that a batch puts in each store that it touches")
+	flags.IntVar(&b.warmUp, "warm-up", 105, "batches to run first, with no latency; retention starts at batch 110")
+	flags.IntVar(&r.Batches, "batches", 20, "batches to measure")
+	return cmd
+}
+
+func (b *tripsBench) run(ctx context.Context) error {
+	r := &b.result
+	b.storage.Backend = b.fsys.Backend()
+	r.LatencyMs = b.latency.Seconds() * 1e3
+	cp, err := b.open(ctx)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(b.steady(ctx, cp), cp.Close(ctx)); err != nil {
+		return err
+	}
+
+	began := time.Now()
+	if cp, err = b.open(ctx); err != nil {
+		return err
+	}
+	r.Open = time.Since(began).Seconds()
+	b.storage.requests.Store(0)
+	err = meter.Time(&r.Restore, &r.RestoreCPU, func() error { return cp.Preload(ctx) })
+	r.RestoreRequests = b.storage.requests.Load()
+	return errors.Join(err, cp.Close(ctx))
+}
+
+func (b *tripsBench) open(ctx context.Context) (*checkpoint.Checkpoint, error) {
+	opts, err := b.options()
+	if err != nil {
+		return nil, err
+	}
+	return checkpoint.Open(ctx, vfs.Layer(&b.storage), []checkpoint.Store{{Rows: checkpoint.Rows{SelfPlaced: true}}},
+		&checkpoint.Options{Options: opts, Partitions: b.result.Partitions})
+}
+
+func (b *tripsBench) steady(ctx context.Context, cp *checkpoint.Checkpoint) error {
+	if _, err := b.batches(ctx, cp, b.warmUp); err != nil {
+		return err
+	}
+	b.storage.latency.Store(int64(b.latency))
+	b.storage.requests.Store(0)
+	before, cpuBefore := cp.DB().Metrics(), meter.Now().CPU
+	times, err := b.batches(ctx, cp, b.result.Batches)
+	if err != nil {
+		return err
+	}
+	r, after, n := &b.result, cp.DB().Metrics(), float64(len(times))
+	r.CPUMs, r.Requests = (meter.Now().CPU-cpuBefore).Seconds()*1e3/n, float64(b.storage.requests.Load())/n
+	r.BytesWritten = (after.BytesWritten - before.BytesWritten) / int64(len(times))
+	r.Snapshots, r.FilesDeleted = after.Snapshots-before.Snapshots, after.FilesDeleted-before.FilesDeleted
+	if r.BatchP50Ms, r.BatchMaxMs = meter.PercentileMs(times, 50), meter.PercentileMs(times, 100); r.LatencyMs > 0 {
+		r.BatchP50Trips, r.BatchMaxTrips = r.BatchP50Ms/r.LatencyMs, r.BatchMaxMs/r.LatencyMs
+	}
+	return nil
+}
+
+// batches returns the time of each, once their maintenance is done too.
+func (b *tripsBench) batches(ctx context.Context, cp *checkpoint.Checkpoint, count int) ([]time.Duration, error) {
+	times := make([]time.Duration, count)
+	for i := range times {
+		began := time.Now()
+		if err := b.batch(ctx, cp); err != nil {
+			return nil, err
+		}
+		times[i] = time.Since(began)
+	}
+	return times, cp.DB().Await(ctx)
+}
+
+func (b *tripsBench) batch(ctx context.Context, cp *checkpoint.Checkpoint) error {
+	batch, err := cp.Begin(ctx, func([]string) ([]string, error) { return []string{"-"}, nil })
+	if err != nil {
+		return err
+	}
+	defer batch.Abort()
+	for i := range b.result.Touched {
+		nth, partition := int(batch.Number)*b.result.Touched+i, i
+		if b.rotate {
+			partition = nth % batch.Partitions
+		}
+		txn, err := batch.Txn(ctx, stateengine.StoreID{Partition: partition})
+		for j := uint64(0); err == nil && j < b.rows; j++ {
+			err = b.client.Put(txn, uint64(nth)*b.rows+j, 0)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return batch.Commit(ctx)
+}
+
+// distant delays and counts what is one request to an object store: an open
+// brings its first range, and a removal takes many names.
+type distant struct {
+	vfs.Backend
+	latency, requests atomic.Int64
+}
+
+func (d *distant) request() {
+	d.requests.Add(1)
+	time.Sleep(time.Duration(d.latency.Load()))
+}
+
+func (d *distant) Stat(ctx context.Context, name string) (vfs.Info, error) {
+	d.request()
+	return d.Backend.Stat(ctx, name)
+}
+
+func (d *distant) List(ctx context.Context, dir string, opts vfs.ListOptions) iter.Seq2[vfs.Info, error] {
+	d.request()
+	return d.Backend.List(ctx, dir, opts)
+}
+
+func (d *distant) Remove(ctx context.Context, names []string) error {
+	d.request()
+	return d.Backend.Remove(ctx, names)
+}
+
+func (d *distant) Sweep(ctx context.Context, dir string, before time.Time) (int, error) {
+	d.request()
+	return d.Backend.Sweep(ctx, dir, before)
+}
+
+func (d *distant) Create(ctx context.Context, req vfs.CreateRequest) (vfs.Upload, error) {
+	upload, err := d.Backend.Create(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	return distantUpload{upload, d}, nil
+}
+
+type distantUpload struct {
+	vfs.Upload
+	storage *distant
+}
+
+func (u distantUpload) Commit(ctx context.Context) error {
+	u.storage.request()
+	return u.Upload.Commit(ctx)
+}
+
+func (d *distant) Open(ctx context.Context, name string, first vfs.Range) (vfs.Object, error) {
+	d.request()
+	object, err := d.Backend.Open(ctx, name, first)
+	if err != nil {
+		return nil, err
+	}
+	return &distantObject{Object: object, storage: d, first: first}, nil
+}
+
+type distantObject struct {
+	vfs.Object
+	storage *distant
+	first   vfs.Range
+	claimed atomic.Bool
+}
+
+func (o *distantObject) Read(ctx context.Context, r vfs.Range) (io.ReadCloser, error) {
+	brought := r.Offset == o.first.Offset && (o.first.Length < 0 || r.Length <= o.first.Length)
+	if !brought || o.claimed.Swap(true) {
+		o.storage.request()
+	}
+	return o.Object.Read(ctx, r)
+}
