@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [rocksdb, grocksdb_clean_link]
+  build-tags: [rocksdb, grocksdb_clean_link, pebble, pebblegozstd]
   allow-serial-runners: true
 linters:
   default: standard

@@ -4,7 +4,7 @@ servers := tools/scripts/with-servers
 # "make lint" has vet covered.
 go_test := $(rocksdb) $(servers) go test -vet=off -timeout 30m
 
-.PHONY: build demo test race lint fuzz safeguards soak bench clean
+.PHONY: build demo test race lint fuzz safeguards soak bench bench-build clean
 
 build:
 	$(rocksdb) go build -o bin/ ./tools/holdfast ./tools/wordcount ./tools/visits ./tools/bench
@@ -40,8 +40,18 @@ safeguards:
 soak:
 	tools/scripts/soak $(or $(DURATION),1h)
 
-bench: build
-	tools/scripts/compare-with-spark bin/bench
+bench: bench-build
+	tools/scripts/compare-with-spark $(or $(RESULTS),bin/bench.jsonl) \
+		$(or $(PARTS),state default large sparse sustained stores trips files)
+
+# "pebblegozstd" spares Pebble a C library for a compression that is not used.
+bench-build: build bin/spark/SparkStateBench.class
+	$(rocksdb) go build -tags pebble,pebblegozstd -o bin/bench-pebble ./tools/bench/pebble
+	$(rocksdb) go build -o bin/bench-files ./tools/bench/files
+
+bin/spark/SparkStateBench.class: tools/spark/SparkStateBench.java
+	spark=$$(tools/scripts/fetch spark) && "$$spark/bin/javac" -proc:none -nowarn \
+		-cp "$$spark/lib/python3.11/site-packages/pyspark/jars/*" -d $(@D) $<
 
 clean:
 	rm -rf bin

@@ -1,8 +1,14 @@
 // Bench measures Holdfast through its exported API.
 //
-//	bench state     a state store's load, upload, restore and commits, as one line of JSON
-//	bench stores    the peak memory of many stores under one budget
+//	bench state        a state store's load, upload, restore and commits
+//	bench sparse       many partitions, of which each batch touches five
+//	bench sustained    one store, with snapshots and retention running
+//	bench stores       the peak memory of many stores under one budget
+//	bench trips        the round trips and requests of batches, on a distant storage
+//	bench plain-file   what a small durable file costs without Holdfast
 //
+// Each prints one line of JSON. "make bench" runs them beside their peers, and
+// "bench report" turns its results into tables.
 // docs/performance.md has the method and the current figures.
 package main
 
@@ -26,12 +32,14 @@ import (
 )
 
 func main() {
-	exit.Main(func(ctx context.Context) exit.Status {
-		root := &cobra.Command{Use: "bench", Short: "Measure Holdfast; data goes under $TMPDIR", SilenceUsage: true}
-		root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return exit.Misuse.Errorf("%w", err) })
-		root.AddCommand(stateCommand(), sparseCommand(), sustainedCommand(), storesCommand(), plainFileCommand())
-		return exit.Of(root.ExecuteContext(ctx))
-	})
+	exit.Main(func(ctx context.Context) exit.Status { return exit.Of(rootCommand().ExecuteContext(ctx)) })
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{Use: "bench", Short: "Measure Holdfast; data goes under $TMPDIR", SilenceUsage: true}
+	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return exit.Misuse.Errorf("%w", err) })
+	root.AddCommand(stateCommand(), sparseCommand(), sustainedCommand(), storesCommand(), plainFileCommand(), reportCommand(), tripsCommand())
+	return root
 }
 
 // A rig is the storage and the engine that a benchmark runs on.

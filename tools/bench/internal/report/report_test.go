@@ -1,0 +1,155 @@
+package report
+
+import (
+	"encoding/xml"
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func line(part, side, fields string) string {
+	return fmt.Sprintf(`{"part":%q,"side":%q,"result":{%s}}`+"\n", part, side, fields)
+}
+
+// stateLine is a run of the state workload in which everything takes the given time.
+func stateLine(part, side string, time float64) string {
+	return line(part, side, fmt.Sprintf(`"flags":{"keys":"1000000","budget-mb":"512"},"digest":"1000000:41eced24","max_rss_mb":%g,"rmw_ops_per_s":%g,`+
+		`"load_s":%[3]g,"upload_s":%[3]g,"overwrite_s":%[3]g,"restore_s":%[3]g,"commit_p50_ms":%[3]g,"commit_p99_ms":%[3]g`, 200*time, 300_000/time, time))
+}
+
+func statePart() string {
+	text := line("state", sparkReadsHoldfast, `"digest":"1000000:41eced24"`)
+	for _, noise := range []float64{2, 1, 0.9} {
+		for side, time := range map[string]float64{spark: 3.5, pebble: 0.8, holdfast: 1, "prefetch": 0.5, "row-checksums": 1.1, "fsync": 2} {
+			text += stateLine("state", side, time*noise)
+		}
+		text += line("state", "plain-file", `"create_p50_ms":0.625`)
+	}
+	return text
+}
+
+func streamLine(part, side string, n int) string {
+	return line(part, side, fmt.Sprintf(`"digest":"9:1","ops_per_s":%d,"run_s":%[2]d,"run_cpu_s":%[2]d,"commit_p50_ms":%[2]d,"commit_p99_ms":%[2]d,`+
+		`"batch_p50_ms":%[2]d,"batch_p99_ms":%[2]d,"written_bytes":%[2]d000000,"stored_bytes":%[2]d,"written_files":%[2]d001,"deleted_files":%[2]d,`+
+		`"snapshots":%[2]d,"max_rss_mb":%[2]d`, 60_000/n, n))
+}
+
+func tripsPart() (text string) {
+	for side, trips := range map[string]float64{"short-replay": 5, "long-replay": 5, "one-of-many": 7, "all-of-many": 7.1} {
+		text += line("trips", side, fmt.Sprintf(`"touched":1,"partitions":200,"latency_ms":50,"batch_p50_trips":%g,"batch_max_trips":9,`+
+			`"requests_per_batch":410,"restore_s":1,"restore_requests":3`, trips))
+	}
+	return text
+}
+
+func markdown(runs string) (string, error) {
+	results, err := Read(strings.NewReader(runs))
+	if err != nil {
+		return "", err
+	}
+	var out strings.Builder
+	err = results.Markdown(&out)
+	return out.String(), err
+}
+
+func TestTables(t *testing.T) {
+	for _, tt := range []struct {
+		part, runs string
+		want       []string
+	}{
+		{"state", statePart(), []string{
+			"| Median of 3 | Spark | Pebble | Holdfast |",
+			"| load | 3.50 s | 0.800 s | 1.00 s | 0.80 | 3.50 | ≥ 3 |",
+			"| restore | 3.50 s | 0.800 s | 1.00 s | 0.80 | 3.50 | ≥ 4, **missed** |",
+			"| the same, with prefetch | 85,700/s | 375,000/s | 600,000/s | 1.60 | 7.00 | ≥ 3 |",
+			"none: read-modify-write | 273,000/s | 300,000/s | 1.10 | ≤ 1.05, **missed** |",
+			"one durable file | 1.00 ms | 0.625 ms | 1.60 | ≤ 2 |",
+			"budget | 800 MiB | 512 MiB | 1.56 | ≤ 1.5, **missed** |",
+		}},
+		{"default", stateLine("default", spark, 4) + stateLine("default", spark, 8) + stateLine("default", holdfast, 1) + stateLine("default", holdfast, 3), []string{
+			"| Median of 2 | Spark | Holdfast | Better by |\n|---|---|---|---|\n| load | 6.00 s | 2.00 s | 3.00 |\n",
+		}},
+		{"large", stateLine("large", spark, 2) + stateLine("large", holdfast, 3.2) + stateLine("large", "tenth", 0.2), []string{
+			"| One run |",
+			"| restore | 2.00 s | 3.20 s | 0.62 | ≥ 1, **missed** |",
+			"load, against a tenth of the rows | 3.20 s | 0.200 s | 16.00 | ≤ 15, **missed** |",
+			"budget | 640 MiB | 512 MiB | 1.25 | ≤ 1.5 |",
+		}},
+		{"sparse", streamLine("sparse", spark, 12) + streamLine("sparse", holdfast, 3), []string{
+			"| bytes written | 12.0 MB | 3.00 MB | 4.00 |",
+			"| files written | 12,001 | 3,001 | 4.00 |",
+		}},
+		{"sustained", streamLine("sustained", spark, 12) + streamLine("sustained", holdfast, 3), []string{
+			"| 5,000/s | 20,000/s | 4.00 |",
+			"| snapshots published | 12 | 3 |  |",
+		}},
+		{"stores", line("stores", holdfast, `"stores":200,"row_bytes":2147483648,"load_s":9.999,"max_rss_mb":611,"rss_to_budget":1.19`), []string{
+			"| 200 | 2,150 MB | 10.0 s | 611 MiB | 1.19 | ≤ 1.5 |",
+		}},
+		{"trips", tripsPart(), []string{"| 1 of 200 touched | 7.00 | ≤ 7 | 9.00 |", "| 7.10 | ≤ 7, **missed** |"}},
+	} {
+		t.Run(tt.part, func(t *testing.T) {
+			got, err := markdown(tt.runs)
+			if err != nil {
+				t.Fatal(err)
+			}
+			for _, want := range tt.want {
+				if !strings.Contains(got, want) {
+					t.Errorf("no %q in:\n%s", want, got)
+				}
+			}
+		})
+	}
+}
+
+func TestUnsoundRunsGiveNoFigures(t *testing.T) {
+	for want, runs := range map[string]string{
+		"must be 1000000:41eced24":                  strings.ReplaceAll(statePart(), "41eced24", "00000000"),
+		"spark-reads-holdfast has 1000000:00000000": strings.Replace(statePart(), "41eced24", "00000000", 1),
+		"pebble has 1000000:00000000":               statePart() + strings.Replace(stateLine("state", pebble, 1), "41eced24", "00000000", 1),
+		"holdfast has 9:2":                          streamLine("sparse", spark, 1) + strings.Replace(streamLine("sparse", holdfast, 1), "9:1", "9:2", 1),
+		"there is no run of holdfast":               stateLine("default", spark, 1),
+		"has no usable load_s":                      strings.Replace(statePart(), "load_s", "other", 1),
+		`line 1: there is no part "stat"`:           line("stat", spark, ""),
+		"line 2: unexpected end":                    stateLine("state", spark, 1) + "{",
+		"there are no runs":                         "",
+	} {
+		if got, err := markdown(runs); got != "" || err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %q, %v; want only an error with %q", got, err, want)
+		}
+	}
+}
+
+func TestAnUnsoundPartLeavesTheOthers(t *testing.T) {
+	if got, err := markdown(stateLine("default", spark, 1) + tripsPart()); err == nil || !strings.HasPrefix(got, "### Round trips") {
+		t.Errorf("got %q, %v; want the round trips and an error", got, err)
+	}
+}
+
+func TestChartIsToScale(t *testing.T) {
+	results, err := Read(strings.NewReader(statePart()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	svg, err := results.Chart()
+	if err != nil {
+		t.Fatal(err)
+	}
+	var chart struct {
+		Bars []struct {
+			Width float64 `xml:"width,attr"`
+		} `xml:"rect"`
+	}
+	if err := xml.Unmarshal(svg, &chart); err != nil || len(chart.Bars) != len(stateMeasures) {
+		t.Fatalf("%d bars, %v; want %d", len(chart.Bars), err, len(stateMeasures))
+	}
+	for i, m := range stateMeasures {
+		want := longestBar / 2.0
+		if m.side == "prefetch" {
+			want = longestBar
+		}
+		if chart.Bars[i].Width != want {
+			t.Errorf("the bar for %s is %g long, want %g", m.label, chart.Bars[i].Width, want)
+		}
+	}
+}

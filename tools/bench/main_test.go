@@ -1,0 +1,113 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/holdfast/holdfast/stateengine/rocksdb"
+	"github.com/holdfast/holdfast/tools/internal/exit"
+)
+
+func runBench(t *testing.T, args ...string) ([]byte, error) {
+	var out bytes.Buffer
+	cmd := rootCommand()
+	cmd.SetArgs(args)
+	cmd.SetOut(&out)
+	cmd.SilenceErrors = true
+	err := cmd.ExecuteContext(t.Context())
+	return out.Bytes(), err
+}
+
+func onBestEngine(command string) []string {
+	if !rocksdb.Available() {
+		command += " --engine=memory"
+	}
+	return strings.Fields(command)
+}
+
+func resultOf[T any](t *testing.T, args ...string) (result T) {
+	t.Helper()
+	out, err := runBench(t, args...)
+	if err == nil {
+		err = json.Unmarshal(out, &result)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return result
+}
+
+// The digests in these tests are what SparkStateBench prints for the same flags.
+
+func TestState(t *testing.T) {
+	for flags, rows := range map[string]int64{"": 10000, "--track-rows=false --prefetch --row-checksums": -1} {
+		r := resultOf[stateResult](t, onBestEngine("state --keys=10000 "+flags)...)
+		if r.Digest != "10000:5cdda04f" || r.Version != 250 || r.Rows != rows || r.UploadBytes == 0 {
+			t.Errorf("with flags %q: %+v", flags, r)
+		}
+	}
+}
+
+func TestSparse(t *testing.T) {
+	const partitions, batches = 20, 12
+	r := resultOf[streamResult](t, onBestEngine("sparse --partitions=20 --batches=12 --keys=2000")...)
+	if r.Digest != "2000:e704c6d5" || r.WrittenFiles < partitions*batches {
+		t.Errorf("%+v", r)
+	}
+}
+
+func TestSustained(t *testing.T) {
+	r := resultOf[streamResult](t, onBestEngine("sustained --keys=2000 --ops=50")...)
+	if r.Digest != "2000:4f19ff21" || r.Snapshots == 0 || r.DeletedFiles == 0 || r.WrittenBytes == 0 {
+		t.Errorf("%+v", r)
+	}
+}
+
+// The command itself compares the rows that it reads back.
+func TestStores(t *testing.T) {
+	if r := resultOf[storesResult](t, onBestEngine("stores --stores=3 --total-mb=1")...); r.Rows != 9020 {
+		t.Errorf("%+v", r)
+	}
+}
+
+func TestPlainFile(t *testing.T) {
+	if r := resultOf[map[string]float64](t, "plain-file", "--files=3"); len(r) != 1 || r["create_p50_ms"] == 0 {
+		t.Errorf("%v", r)
+	}
+}
+
+// The report must find its fields in what the commands really print.
+func TestReportOnRealRuns(t *testing.T) {
+	var runs bytes.Buffer
+	result, err := runBench(t, onBestEngine("sparse --partitions=2 --batches=1 --keys=10 --ops=1")...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, part := range []string{"sparse", "sustained"} {
+		for _, side := range []string{"spark", "holdfast"} {
+			runs.WriteString(`{"part":"` + part + `","side":"` + side + `","result":` + strings.TrimSpace(string(result)) + "}\n")
+		}
+	}
+	path := filepath.Join(t.TempDir(), "bench.jsonl")
+	if err := os.WriteFile(path, runs.Bytes(), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	if out, err := runBench(t, "report", path); err != nil || bytes.Count(out, []byte("Both sides gave the digest `10:")) != 2 {
+		t.Errorf("%v, after:\n%s", err, out)
+	}
+	if _, err := runBench(t, "report", path, "--svg", path+".svg"); exit.Of(err) != exit.Failed {
+		t.Errorf("a chart without the part \"state\": %v", err)
+	}
+}
+
+func TestMisuse(t *testing.T) {
+	for _, command := range []string{"state --keys=15", "sparse --keys=199", "sustained --batches=0", "stores --stores=0", "plain-file --files=0", "state --engine=other"} {
+		if out, err := runBench(t, strings.Fields(command)...); exit.Of(err) != exit.Misuse || len(out) > 0 {
+			t.Errorf("%s: printed %q, and gave %v", command, out, err)
+		}
+	}
+}
