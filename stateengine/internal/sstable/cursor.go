@@ -57,6 +57,21 @@ func (c *tableCursor) next() (bool, error) {
 	}
 }
 
+// reload reads the current entry again, after c's buffers have held other blocks.
+func (c *tableCursor) reload() error {
+	var again blockIter
+	if err := c.blocks.entries(c.table, c.table.index.entries[c.block-1].block, c.table.dict, &again); err != nil {
+		return err
+	}
+	for again.next() {
+		if len(again.d.rest) == len(c.it.d.rest) {
+			c.value, c.it.value, c.it.d = again.value, again.value, again.d
+			return nil
+		}
+	}
+	return again.malformed()
+}
+
 // admit checks the current entry, and gives an ingested one its sequence number.
 func (c *tableCursor) admit() error {
 	if k := c.key.kind; k > kindMerge && k != kindSingleDelete {

@@ -62,6 +62,22 @@ func (db *DB) Get(key []byte) (value []byte, ok bool, err error) {
 	}
 	l := lookups.Get().(*lookup)
 	defer l.release()
+	err = l.gather(db, key)
+	if err == nil && l.versions.partial {
+		size := l.versions.size
+		l.restart()
+		l.versions.measured, l.versions.values = true, slices.Grow(l.versions.values, size)
+		err = l.gather(db, key)
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	l.versions.sort()
+	value, ok = l.versions.resolve(l.deletedBelow)
+	return bytes.Clone(value), ok, nil
+}
+
+func (l *lookup) gather(db *DB, key []byte) error {
 	for _, r := range db.runs {
 		// Each level is older than those above it. In level 0, ingestion can
 		// interleave files, and only sequence numbers tell.
@@ -73,13 +89,11 @@ func (db *DB) Get(key []byte) (value []byte, ok bool, err error) {
 				break
 			}
 			if err := l.search(&db.tables, f, key); err != nil {
-				return nil, false, inFile(&f.meta, err)
+				return inFile(&f.meta, err)
 			}
 		}
 	}
-	l.versions.sort()
-	value, ok = l.versions.resolve(l.deletedBelow)
-	return bytes.Clone(value), ok, nil
+	return nil
 }
 
 func (l *lookup) search(tables *tableCache, f *file, key []byte) error {
@@ -108,13 +122,17 @@ func (l *lookup) search(tables *tableCache, f *file, key []byte) error {
 
 func (l *lookup) settle(seq uint64) { l.settled, l.settledAt = true, max(l.settledAt, seq) }
 
-// release keeps the buffers, and no reference to a table.
 func (l *lookup) release() {
+	l.restart()
+	lookups.Put(l)
+}
+
+// restart keeps the buffers, and no reference to a table.
+func (l *lookup) restart() {
 	c := &l.cursor
 	l.versions.reset()
 	*l = lookup{versions: l.versions, cursor: tableCursor{
 		blocks: blockReader{window: window{data: c.blocks.window.data}, plain: c.blocks.plain},
 		it:     blockIter{key: c.it.key},
 	}}
-	lookups.Put(l)
 }

@@ -9,7 +9,7 @@ import (
 
 // An Iterator yields live rows in key order. It is for one goroutine at a time.
 type Iterator struct {
-	tables       *tableCache
+	db           *DB
 	lower, upper []byte
 
 	unstarted []*runCursor
@@ -18,6 +18,7 @@ type Iterator struct {
 
 	key, value []byte
 	versions   versions
+	measured   map[string]bool // the keys ahead whose long lists are within the limit
 	err        error
 }
 
@@ -31,7 +32,7 @@ type runCursor struct {
 // NewIterator returns an iterator over [lower, upper), where nil is no bound. It
 // reads nothing before the first Next.
 func (db *DB) NewIterator(lower, upper []byte) *Iterator {
-	it := &Iterator{tables: &db.tables, lower: bytes.Clone(lower), upper: bytes.Clone(upper), key: []byte{}}
+	it := &Iterator{db: db, lower: bytes.Clone(lower), upper: bytes.Clone(upper), key: []byte{}}
 	for rank, r := range db.runs {
 		it.unstarted = append(it.unstarted, &runCursor{files: r.from(lower), rank: rank})
 	}
@@ -87,9 +88,19 @@ func (it *Iterator) start() error {
 func (it *Iterator) gather() error {
 	it.key = append(it.key[:0], it.heap[0].key.user...)
 	it.versions.reset()
+	if len(it.measured) > 0 {
+		it.versions.measured = it.measured[string(it.key)]
+		delete(it.measured, string(it.key))
+	}
 	for hidden := false; ; {
 		c := it.heap[0]
 		if !hidden {
+			if it.versions.makesLong(&c.tableCursor) {
+				if err := it.db.measure(it.key, slices.MaxFunc(it.heap, compareBuffers)); err != nil {
+					return err
+				}
+				it.versions.measured = true
+			}
 			if err := it.versions.add(&c.tableCursor); err != nil {
 				return inFile(c.meta, err)
 			}
@@ -118,10 +129,15 @@ func (it *Iterator) gather() error {
 func (it *Iterator) advance(c *runCursor) (bool, error) {
 	for {
 		if c.table != nil {
+			block := c.block
 			if ok, err := c.next(); err != nil {
 				return false, inFile(c.meta, err)
+			} else if ok && !it.inBounds(c.key.user) {
+				return false, nil
+			} else if ok && c.block != block && len(c.value)+len(c.it.d.rest) > longList {
+				return true, it.measureAhead(c)
 			} else if ok {
-				return it.inBounds(c.key.user), nil
+				return true, nil
 			}
 		}
 		if len(c.files) == 0 || !it.inBounds(c.files[0].meta.Smallest) {
@@ -129,7 +145,7 @@ func (it *Iterator) advance(c *runCursor) (bool, error) {
 		}
 		f := c.files[0]
 		// Short scans come back to their first file. A long one would only flush the cache.
-		t, err := it.tables.get(f, c.table == nil)
+		t, err := it.db.tables.get(f, c.table == nil)
 		if err != nil {
 			return false, inFile(&f.meta, err)
 		}

@@ -12,6 +12,11 @@ type versions struct {
 	list   []version
 	values []byte
 	merged []byte
+
+	count, size int // of the entries and their values, held or not
+	// measured says that the list is known to be within the limit. Until then
+	// a long one is only counted, which sets partial.
+	measured, partial bool
 }
 
 type version struct {
@@ -20,15 +25,24 @@ type version struct {
 	start, end int // in values
 }
 
-func (v *versions) reset() { v.list, v.values = v.list[:0], v.values[:0] }
+func (v *versions) reset() { *v = versions{list: v.list[:0], values: v.values[:0], merged: v.merged} }
+
+// makesLong reports whether the cursor's entry is part of a long list that nobody has measured.
+func (v *versions) makesLong(c *tableCursor) bool {
+	return v.size+len(c.value)+entrySize*v.count > longList && !v.measured && (v.count > 0 || c.key.kind == kindMerge)
+}
 
 // add takes the cursor's entry. A list of merges must fit in a block, as it would once compacted.
 func (v *versions) add(c *tableCursor) error {
 	key, value, start := &c.key, c.value, len(v.values)
-	if len(v.list) > 0 {
-		if err := c.table.bound.Check(int64(start + len(value) + entrySize*len(v.list))); err != nil {
+	if v.count > 0 {
+		if err := c.table.bound.Check(int64(v.size + len(value) + entrySize*v.count)); err != nil {
 			return err
 		}
+	}
+	v.partial = v.partial || v.makesLong(c)
+	if v.count, v.size = v.count+1, v.size+len(value); v.partial {
+		return nil
 	}
 	v.values = append(v.values, value...)
 	v.list = append(v.list, version{seq: key.seq, kind: key.kind, start: start, end: len(v.values)})
