@@ -142,6 +142,6 @@ func (r *run) settle(ctx context.Context, id stateengine.StoreID, schemaProven b
 func (s *Store) forget() {
 	s.memory, s.sizes, s.view = memory{}, nil, nil
 	for _, f := range s.Files {
-		f.header.Lineage = nil
+		f.header.Lineage, f.zip = nil, nil
 	}
 }

@@ -43,6 +43,7 @@ type content struct {
 
 	// Of a snapshot.
 	Meta   snapshot.Meta
+	zip    *snapshot.Zip // kept for the replays, so that it is parsed once
 	tables []*table
 	rows   rowDigest
 	writes uint64 // that RocksDB had seen, in a zip

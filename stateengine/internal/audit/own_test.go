@@ -13,6 +13,7 @@ import (
 	"github.com/holdfast/holdfast/stateengine/admin"
 	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	dt "github.com/holdfast/holdfast/stateengine/internal/damagetest"
+	"github.com/holdfast/holdfast/stateengine/rocksdb"
 	"github.com/holdfast/holdfast/vfs"
 	"github.com/holdfast/holdfast/vfs/faultfs"
 )
@@ -29,6 +30,26 @@ func wantClean(t *testing.T, fsys *vfs.FS, batch int64) {
 		report, err := admin.Verify(t.Context(), fsys, &admin.VerifyOptions{Quick: quick})
 		dt.Must(t, err)
 		wantFinding(t, report, "", batch)
+	}
+}
+
+// One reading is for the sidecar, and the other for all else.
+func TestAZipIsFetchedTwiceAtMost(t *testing.T) {
+	needRocksDB(t)
+	files := dt.Own(t, rocksdb.Engine(), 8)
+	opened := map[string]int{}
+	fsys, _ := faultfs.Wrap(files.Mount(t), faultfs.Fail(faultfs.Open, "*.zip").When(func(c faultfs.Call) bool {
+		opened[c.Name]++
+		return false
+	}))
+	dt.WantSound(t, fsys, 8)
+	for _, name := range files.Names("state/0/*/*.zip") {
+		if opened[name] < 1 || opened[name] > 2 {
+			t.Errorf("%s was opened %d times", name, opened[name])
+		}
+	}
+	if len(opened) != 6 {
+		t.Errorf("opened %v, want three zips of each partition", opened)
 	}
 }
 

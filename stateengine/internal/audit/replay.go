@@ -111,7 +111,7 @@ func (s *Store) applyFiles(ctx context.Context, r *replay, files ...*File) error
 // startReplay returns the rows of a snapshot, or no rows if that is nil.
 func (s *Store) startReplay(ctx context.Context, from *File) (*replay, error) {
 	if from != nil && from.Kind != layout.Snapshot {
-		rows, err := s.openRows(ctx, from)
+		rows, err := s.openRows(ctx, from, from.content)
 		if err != nil {
 			return nil, err
 		}

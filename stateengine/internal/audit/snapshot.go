@@ -27,7 +27,10 @@ func isDispensable(entry string) bool {
 
 func (f *File) ancestor() changelog.Ancestor { return changelog.Ancestor{Version: f.Version, ID: f.ID} }
 
-func (s *Store) openRows(ctx context.Context, f *File) (*snapshot.Rows, error) {
+func (s *Store) openRows(ctx context.Context, f *File, c *content) (*snapshot.Rows, error) {
+	if c.zip != nil {
+		return c.zip.Open(ctx, s.run.raw, s.Dir, f.ancestor())
+	}
 	return snapshot.Open(ctx, s.run.raw, s.Dir, f.Kind, f.ancestor())
 }
 
@@ -66,6 +69,7 @@ func (s *Store) readZip(ctx context.Context, f *File, c *content) error {
 	if !usable || s.run.Quick {
 		return nil
 	}
+	z.Entries, c.zip = nil, z
 	return s.scanRows(ctx, f, c)
 }
 
@@ -102,7 +106,7 @@ func (s *Store) readHfsnap(ctx context.Context, f *File, c *content) error {
 	if c.selfChecked = true; !s.run.Quick {
 		return s.scanRows(ctx, f, c)
 	}
-	rows, err := s.openRows(ctx, f)
+	rows, err := s.openRows(ctx, f, c)
 	if err != nil {
 		return err
 	}
@@ -112,7 +116,7 @@ func (s *Store) readHfsnap(ctx context.Context, f *File, c *content) error {
 }
 
 func (s *Store) scanRows(ctx context.Context, f *File, c *content) error {
-	rows, err := s.openRows(ctx, f)
+	rows, err := s.openRows(ctx, f, c)
 	if err != nil {
 		return err
 	}

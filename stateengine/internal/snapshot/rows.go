@@ -46,7 +46,7 @@ func Open(ctx context.Context, files stored.Files, dir string, kind layout.Kind,
 	if err != nil {
 		return nil, err
 	}
-	return openZip(ctx, files, dir, of, z)
+	return z.Open(ctx, files, dir, of)
 }
 
 // Get returns a row, as a put.
@@ -84,7 +84,8 @@ type blamingCursor struct {
 
 func (c blamingCursor) Err() error { return c.rows.blame(c.Cursor.Err()) }
 
-func openZip(ctx context.Context, files stored.Files, dir string, of changelog.Ancestor, z *Zip) (*Rows, error) {
+// Open is the function Open for a zip that has been read. It does not use Entries.
+func (z *Zip) Open(ctx context.Context, files stored.Files, dir string, of changelog.Ancestor) (*Rows, error) {
 	rows, byLocalName := &Rows{Meta: z.Meta}, map[string]SST{}
 	for _, sst := range z.SSTs {
 		byLocalName[sst.Local] = sst
