@@ -108,8 +108,7 @@ func (p *process) runBatch(c *checkpoint.Checkpoint) error {
 	case !p.pause("commit", nil) || !p.calm && choice == 0:
 		return nil
 	case !p.calm && choice == 1:
-		a.state, _ = p.before(batch.Number)
-		a.abandons, finish = true, batch.Abandon
+		a.state, a.abandons, finish = a.from, true, batch.Abandon
 	}
 	a.published = true
 	err = finish(ctx)

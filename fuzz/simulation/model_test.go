@@ -26,6 +26,7 @@ type (
 type attempt struct {
 	id        int64
 	info      checkpoint.Info
+	from      state // kept, since a rewind may make the history forget it
 	state     state
 	abandons  bool
 	ruledOut  bool // its writer was told that it did not commit
@@ -87,7 +88,7 @@ func (w *world) began(batch *checkpoint.Batch) *attempt {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	a := &attempt{id: int64(len(w.attempts)) + 1, info: batch.Info, state: maps.Clone(from)}
+	a := &attempt{id: int64(len(w.attempts)) + 1, info: batch.Info, from: from, state: maps.Clone(from)}
 	w.attempts, w.plans[batch.Number] = append(w.attempts, a), batch.Info
 	return a
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -41,6 +42,9 @@ type process struct {
 	ctx    context.Context // ends with a crash
 	kill   context.CancelFunc
 	dice   *rand.Rand
+	// calm says that it started after the trouble. The world is calm for an
+	// operator's last try too, while a frozen writer's timeout may still fire.
+	calm bool
 
 	// The world's mutex guards these while goroutines run.
 	fate        fate // of the call that was let go last
@@ -67,7 +71,7 @@ type call struct {
 // spawn starts a process.
 func (w *world) spawn(kind string, main func(*process)) *process {
 	number := len(w.processes)
-	p := &process{world: w, name: fmt.Sprint(kind, number), dice: rand.New(rand.NewPCG(w.seed, uint64(number)+2))}
+	p := &process{world: w, name: fmt.Sprint(kind, number), calm: w.calm, dice: rand.New(rand.NewPCG(w.seed, uint64(number)+2))}
 	p.ctx, p.kill = context.WithCancel(context.Background())
 	meets := func(f fate) func(faultfs.Call) bool { return func(faultfs.Call) bool { return p.fate == f } }
 	p.fsys, p.script = faultfs.Wrap(w.disk,
@@ -82,15 +86,23 @@ func (w *world) spawn(kind string, main func(*process)) *process {
 	)
 	w.processes = append(w.processes, p)
 	w.running.Go(func() {
+		defer p.end()
 		if p.pause("start", nil) {
 			main(p)
 		}
-		p.kill()
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		p.ended = true
 	})
 	return p
+}
+
+// end makes a panic this seed's failure, which would otherwise end the run and name no seed.
+func (p *process) end() {
+	if cause := recover(); cause != nil {
+		p.failf("%s panicked: %v\n%s", p.name, cause, debug.Stack())
+	}
+	p.kill()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.ended = true
 }
 
 func (p *process) wait(ctx context.Context, request faultfs.Call, ready func() bool) error {

@@ -19,7 +19,10 @@ type scenario struct {
 	secondStore                                        bool // with families and row checksums
 	rocksDB, mixedEngines, tightMemory                 bool
 	operators                                          bool
-	workers, readers                                   int
+	// lateFiles holds back many of the requests that publish or delete a store's
+	// files, until retention is deleting SSTs.
+	lateFiles        bool
+	workers, readers int
 
 	// The chance of each, per call.
 	faults, stalls, outages float64
@@ -41,6 +44,12 @@ func newScenario(seed uint64) scenario {
 	}
 	s.operators = r.IntN(3) == 0 || s.rots > 0 && r.IntN(2) == 0
 	s.powerCuts = oneOf(r, 0, 0.001)
+	if s.lateFiles = s.rocksDB && r.IntN(2) == 0; s.lateFiles {
+		// Amid other trouble, retention seldom gets as far as deleting an SST.
+		s.partitions, s.secondStore, s.snapshotEvery, s.maxDeletes = 1, false, 1, 0
+		s.faults, s.outages, s.crashes, s.powerCuts, s.cancels, s.rots = 0, 0, 0, 0, 0, 0
+		s.stalls, s.takeovers, s.landings = 0.002, 0.001, 0.0005
+	}
 	return s
 }
 

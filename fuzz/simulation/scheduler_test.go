@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -203,6 +204,14 @@ func (w *world) land(p *process) {
 	w.settle(anyFile)
 }
 
+func (w *world) landAll() {
+	for _, p := range w.processes {
+		if p.holdsBack {
+			w.land(p)
+		}
+	}
+}
+
 // compareCalls is an order that owes nothing to which goroutine came first.
 func compareCalls(a, b *call) int {
 	return cmp.Or(
@@ -250,6 +259,10 @@ func (w *world) releaseOne() {
 		close(c.release)
 	}
 	w.settle(changed)
+	if w.lateFiles && !w.calm && w.operator == nil && c.Op == faultfs.Remove && path.Ext(c.Name) == ".sst" && w.happens(0.2) {
+		w.landAll()
+		w.audit() // before retention takes away what has landed
+	}
 }
 
 // weight makes trouble likelier for the calls that decide something.
@@ -263,6 +276,17 @@ func weight(c *call) float64 {
 		return 2
 	}
 	return 1
+}
+
+// lateness is the chance that a call is held back, where a scenario has late files.
+func lateness(c *call) float64 {
+	switch ext := path.Ext(c.Name); {
+	case c.Op == faultfs.Create && ext == ".zip":
+		return 0.5
+	case c.Op == faultfs.Remove && ext == ".sst", c.Op == faultfs.Create && (ext == ".changelog" || ext == ".hfsnap" || ext == ".pin"):
+		return 0.1
+	}
+	return 0
 }
 
 // mustBePrompt spares an operator's calls. They touch names that will be used
@@ -313,6 +337,8 @@ func (w *world) fateOf(c *call) fate {
 	case w.happens(w.outages * weight(c)): // often for longer than the retries last
 		p.outage, p.outageCalls = oneOf(w.chance, refuse, unavailable, loseReply, landLate), 4+w.chance.IntN(20)
 		return oneOf(w.chance, p.outage, loseReply, landLate)
+	case w.lateFiles && w.happens(lateness(c)):
+		return landLate
 	case w.happens(w.crashes * weight(c) / 4):
 		return crashAfter
 	case !w.happens(w.faults * weight(c)):
@@ -326,11 +352,7 @@ func (w *world) fateOf(c *call) fate {
 // recover ends the trouble, and has one last writer carry on and tidy up.
 func (w *world) recover() {
 	w.crashAll()
-	for _, p := range w.processes {
-		if p.holdsBack {
-			w.land(p)
-		}
-	}
+	w.landAll()
 	w.calm = true
 	if w.operators && len(w.history) > 0 {
 		w.repair()

@@ -65,11 +65,12 @@ func TestSimulation(t *testing.T) {
 	for seed := first; seed <= last; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			w := simulate(t, newScenario(seed))
-			if os.Getenv("HOLDFAST_TRACE") != "" {
-				fmt.Fprintf(t.Output(), "%+v\n%s\n", w.scenario, w.trace)
+			// Of a run in CI, only the output is kept.
+			if os.Getenv("HOLDFAST_TRACE") != "" || w.failure != "" && os.Getenv("CI") == "true" {
+				fmt.Fprint(t.Output(), w.story())
 			}
 			if w.failure != "" {
-				t.Fatalf("%s\nreplay: %s", w.failure, w.replayCommand())
+				t.Fatalf("%s\ntrace: %s\nreplay: %s", w.failure, w.saveStory(), w.replayCommand())
 			}
 			totals.add(w.counts)
 			totals["seeds passed"]++
@@ -87,6 +88,23 @@ func TestSimulation(t *testing.T) {
 	} {
 		if totals[event] == 0 {
 			t.Errorf("%q never happened", event)
+		}
+	}
+}
+
+func TestAFailureIsSavedWithEveryStep(t *testing.T) {
+	t.Setenv("HOLDFAST_TRACE_DIR", t.TempDir())
+	s := newScenario(1)
+	s.steps = 200
+	w := simulate(t, s)
+	w.failf("a broken promise")
+	saved, err := os.ReadFile(w.saveStory())
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{"seed:1 ", w.trace.String(), "\n_holdfast/epochs/1\n", "a broken promise"} {
+		if !strings.Contains(string(saved), want) {
+			t.Errorf("the saved trace lacks %.80q", want)
 		}
 	}
 }

@@ -2,9 +2,11 @@ package simulation
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strings"
 
@@ -38,6 +40,24 @@ func (t trace) String() string {
 		text.WriteByte('\n')
 	}
 	return text.String()
+}
+
+// story tells all of a run that has ended.
+func (w *world) story() string {
+	return fmt.Sprintf("%+v\n%s\nstored at the end:\n%s\n\n%s\n", w.scenario, w.trace, strings.Join(w.files("."), "\n"), w.failure)
+}
+
+// saveStory keeps a run that no replay may repeat. It returns the file's name, or what went wrong.
+func (w *world) saveStory() string {
+	file, err := os.CreateTemp(os.Getenv("HOLDFAST_TRACE_DIR"), fmt.Sprintf("holdfast-seed-%d-*.txt", w.seed))
+	if err == nil {
+		_, err = file.WriteString(w.story())
+		err = errors.Join(err, file.Close())
+	}
+	if err != nil {
+		return fmt.Sprintf("not saved (%v), so here it is:\n%s", err, w.story())
+	}
+	return file.Name()
 }
 
 // A tally counts events by kind.
