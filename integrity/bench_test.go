@@ -2,8 +2,12 @@ package integrity_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
+	"strconv"
 	"testing"
 
 	"github.com/holdfast/holdfast/backends/local"
@@ -45,6 +49,59 @@ func BenchmarkDurableWrite(b *testing.B) {
 	compare(b, func(b *testing.B, fsys *vfs.FS, data []byte) {
 		for i := 0; b.Loop(); i++ {
 			must(b, fsys.WriteFrom(b.Context(), fmt.Sprint(i), bytes.NewReader(data), nil))
+		}
+	})
+}
+
+func BenchmarkUnsyncedSmallWrite(b *testing.B) {
+	fsys, data := integrity.Wrap(openDir(b, b.TempDir()), nil), noise(1, 7000)
+	b.ReportAllocs()
+	for i := 0; b.Loop(); i++ {
+		must(b, fsys.WriteFile(b.Context(), strconv.Itoa(i), data))
+	}
+}
+
+func BenchmarkRangedRead(b *testing.B) {
+	const size = 16 << 20
+	fsys, part := integrity.Wrap(openDir(b, b.TempDir()), nil), make([]byte, 4<<10)
+	must(b, fsys.WriteFile(b.Context(), "f", noise(1, size)))
+	r, err := fsys.OpenReaderAt(b.Context(), "f")
+	must(b, err)
+	defer r.Close()
+	b.ReportAllocs()
+	for offset := int64(0); b.Loop(); offset = (offset + 17*int64(len(part))) % size {
+		_, err := r.ReadAt(part, offset)
+		must(b, err)
+	}
+}
+
+// BenchmarkUnsyncedTransfer moves a table as a snapshot and a restore do.
+func BenchmarkUnsyncedTransfer(b *testing.B) {
+	const size = 72 << 20
+	fsys, path := integrity.Wrap(openDir(b, b.TempDir()), nil), filepath.Join(b.TempDir(), "table")
+	must(b, os.WriteFile(path, noise(1, size), 0o666))
+	b.Run("upload", func(b *testing.B) {
+		b.SetBytes(size)
+		for b.Loop() {
+			b.StopTimer()
+			must(b, fsys.Remove(b.Context(), "f"))
+			b.StartTimer()
+			must(b, fsys.Upload(b.Context(), "f", path))
+		}
+	})
+	b.Run("download", func(b *testing.B) {
+		must(b, errors.Join(fsys.Remove(b.Context(), "f"), fsys.Upload(b.Context(), "f", path)))
+		b.SetBytes(size)
+		for b.Loop() {
+			b.StopTimer()
+			must(b, os.Remove(path))
+			b.StartTimer()
+			file, err := os.Create(path)
+			must(b, err)
+			r, err := fsys.Open(b.Context(), "f")
+			must(b, err)
+			_, err = r.WriteTo(file)
+			must(b, errors.Join(err, r.Close(), file.Close()))
 		}
 	})
 }

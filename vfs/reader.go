@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"sync"
 	"sync/atomic"
 )
 
@@ -72,7 +71,21 @@ func (r *Reader) Read(p []byte) (int, error) {
 }
 
 // WriteTo implements [io.WriterTo], with larger reads than [io.Copy] makes.
-func (r *Reader) WriteTo(w io.Writer) (int64, error) { return copyPooled(w, r) }
+// A long file is read ahead, while w is busy.
+func (r *Reader) WriteTo(w io.Writer) (int64, error) {
+	if r.length < overlapFrom {
+		return copyPooled(w, r)
+	}
+	relay := newRelay()
+	defer relay.close()
+	relay.other.Go(func() { relay.fill(r) })
+	relay.drain(w)
+	written, err := relay.result()
+	if relay.writeErr != nil {
+		r.err = err // what was read ahead is lost, and a later Read must not skip it
+	}
+	return written, err
+}
 
 // Close releases the file. A second Close does nothing.
 func (r *Reader) Close() error {
@@ -159,16 +172,4 @@ func (r *ReaderAt) Close() error {
 		return nil
 	}
 	return pathError(OpRead, r.name, r.object.Close())
-}
-
-// 256 KiB stays in a core's cache between the read, the hashes and the write.
-type copyBuffer [256 << 10]byte
-
-var copyBuffers = sync.Pool{New: func() any { return new(copyBuffer) }}
-
-func copyPooled(w io.Writer, r io.Reader) (int64, error) {
-	buf := copyBuffers.Get().(*copyBuffer)
-	defer copyBuffers.Put(buf)
-	// The wrappers hide WriteTo and ReadFrom, which would bypass the buffer.
-	return io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{r}, buf[:])
 }

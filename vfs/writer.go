@@ -8,8 +8,8 @@ import (
 
 // WriteOptions configures one file. A nil *WriteOptions means the defaults.
 type WriteOptions struct {
-	// SizeHint is the expected size, if known. It lets an object store choose
-	// its part size. A wrong hint costs only speed.
+	// SizeHint is the expected size, if known. It lets a storage size its
+	// buffers and reserve space. A wrong hint costs only speed.
 	SizeHint int64
 
 	// ContentType and Metadata are stored with the file. A storage without
@@ -115,7 +115,16 @@ func (fsys *FS) WriteFrom(ctx context.Context, name string, r io.Reader, opts *W
 		return err
 	}
 	defer w.Close()
-	if _, err := copyPooled(w, r); err != nil {
+	if opts == nil || opts.SizeHint < overlapFrom {
+		_, err = copyPooled(w, r)
+	} else {
+		relay := newRelay()
+		defer relay.close()
+		relay.other.Go(func() { relay.drain(w) })
+		relay.fill(r)
+		_, err = relay.result()
+	}
+	if err != nil {
 		return err
 	}
 	return w.Commit(ctx)

@@ -51,7 +51,7 @@ type Options struct {
 	// StorageClass is that of new files, such as "NEARLINE".
 	StorageClass string
 
-	// PartSize is the size of the first thousand parts of a file, 8 MiB by
+	// PartSize is the size of the first thousand parts of a file, 16 MiB by
 	// default: a multiple of 256 KiB.
 	PartSize int
 	// StallTimeout fails a request on which no byte moves for so long, 10
@@ -92,7 +92,7 @@ func New(ctx context.Context, bucket string, opts *Options) (*vfs.FS, error) {
 	backend, err := objstore.New(s, objstore.Config{
 		Bucket:      fmt.Sprintf("GCS bucket %q", bucket),
 		Prefix:      opts.Prefix,
-		PartSize:    opts.PartSize,
+		PartSize:    cmp.Or(opts.PartSize, 16<<20), // parts go one at a time, so each costs a round trip
 		Concurrency: 1,
 		Retry:       opts.Retry,
 		MinPartSize: 256 << 10,

@@ -22,8 +22,10 @@ type disk interface {
 
 type tempFile interface {
 	io.WriteCloser
-	setStamp(text string) error // ErrUnsupported if the disk keeps none
-	startWriteback()            // a hint that a Sync will come
+	setStamp(text string) error   // ErrUnsupported if the disk keeps none
+	reserve(offset, length int64) // a hint that these bytes will come
+	Truncate(size int64) error
+	startWriteback() // a hint that a Sync will come
 	Sync() error
 }
 

@@ -87,7 +87,12 @@ func (f *testFile) setStamp(text string) error {
 	return f.disk.on("stamp", f.path, func(string) error { return f.file.setStamp(text) })
 }
 
-func (f *testFile) startWriteback() { f.file.startWriteback() }
+func (f *testFile) Truncate(size int64) error {
+	return f.disk.on("write", f.path, func(string) error { return f.file.Truncate(size) })
+}
+
+func (f *testFile) reserve(offset, length int64) { f.file.reserve(offset, length) }
+func (f *testFile) startWriteback()              { f.file.startWriteback() }
 
 func (f *testFile) Sync() error {
 	return f.disk.on("sync", f.path, func(string) error { return f.file.Sync() })

@@ -10,7 +10,8 @@ const errNoAttribute = unix.ENOATTR
 
 func renameNoReplace(from, to string) error { return unix.RenamexNp(from, to, unix.RENAME_EXCL) }
 
-func (osFile) startWriteback() {}
+func (osFile) reserve(_, _ int64) {}
+func (osFile) startWriteback()    {}
 
 // folderID tells a folder from any earlier one at its path, or is "".
 func folderID(path string) string {

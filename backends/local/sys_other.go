@@ -10,6 +10,7 @@ import (
 func keepsStamps(string) bool            { return false }
 func readStamp(*os.File) (string, error) { return "", nil }
 func (osFile) setStamp(string) error     { return errors.ErrUnsupported }
+func (osFile) reserve(_, _ int64)        {}
 func (osFile) startWriteback()           {}
 
 func renameNoReplace(_, _ string) error { return errors.ErrUnsupported }

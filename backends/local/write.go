@@ -20,6 +20,10 @@ var writeBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 3
 // disk, so that the commit waits only for the last of them.
 const writebackStep = 4 << 20
 
+// Space is reserved for a file whose hint says that it is long, and only a step
+// ahead, so that a wrong hint cannot fill the disk.
+const reserveFrom, reserveStep = 1 << 20, 16 << 20
+
 type upload struct {
 	backend      *backend
 	req          vfs.CreateRequest
@@ -28,6 +32,7 @@ type upload struct {
 	file         tempFile // nil once closed
 	buffer       *bufio.Writer
 	size         int64
+	reserved     int64 // the end of the space that was asked for
 
 	stamp    string // what the file has, if nothing was written since
 	syncing  sync.WaitGroup
@@ -88,6 +93,10 @@ func (b *backend) makeFolder(path string) error {
 func (u *upload) Write(p []byte) (int, error) {
 	if err := u.awaitSync(); err != nil {
 		return 0, err
+	}
+	if hint, end := u.req.SizeHint, u.size+int64(len(p)); hint >= reserveFrom && u.reserved < min(hint, end) {
+		u.reserved = min(hint, end+reserveStep)
+		u.file.reserve(u.size, u.reserved-u.size)
 	}
 	n, err := u.buffer.Write(p)
 	before := u.size
@@ -173,6 +182,11 @@ func (u *upload) finishTemp() error {
 func (u *upload) stampTemp(stamp string) error {
 	if err := u.buffer.Flush(); err != nil {
 		return err
+	}
+	if u.reserved > u.size {
+		if err := u.file.Truncate(u.size); err != nil {
+			return err
+		}
 	}
 	if err := u.file.setStamp(stamp); errors.Is(err, errors.ErrUnsupported) {
 		u.backend.noStamps.Store(true)

@@ -178,7 +178,10 @@ func (u *upload) await(ctx context.Context) ([]byte, error) {
 
 func (u *upload) Commit(ctx context.Context) (err error) {
 	if u.multipart == nil {
-		return u.backend.nameBucket(u.backend.store.Put(ctx, u.key, u.buffer, headerOf(u.req)))
+		if err = u.backend.store.Put(ctx, u.key, u.buffer, headerOf(u.req)); err == nil {
+			u.backend.SawBucket() // which spares a steady writer's looks for absent files a listing
+		}
+		return u.backend.nameBucket(err)
 	}
 	if err := u.finishParts(ctx); errors.Is(err, vfs.ErrUnavailable) {
 		// The part has had its retries, and from Commit that sentinel would say

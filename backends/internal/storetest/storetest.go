@@ -268,6 +268,7 @@ func (s Suite) Run(t *testing.T) {
 	t.Run("PassingSilence", s.passingSilence)
 	t.Run("OneInTenFails", s.oneInTenFails)
 	t.Run("Requests", s.requests)
+	t.Run("RoundTrips", s.roundTrips)
 	t.Run("Metadata", s.metadata)
 	t.Run("ForeignObjects", s.foreignObjects)
 	t.Run("LongListing", s.longListing)

@@ -41,9 +41,9 @@ var errAbsent = errors.New("skipped")
 func measures() []measure {
 	all := []measure{{"cached read", cachedRead}, {"durable large write", largeWrite}, {"durable 4 KiB files", smallWrites}}
 	for _, kind := range testservers.Kinds() {
-		all = append(all, measure{string(kind) + " upload", upload(kind)}, measure{string(kind) + " download", download(kind)})
+		all = append(all, measure{string(kind) + " upload", upload(kind, false)}, measure{string(kind) + " download", download(kind)})
 	}
-	return append(all, measure{"fs check", treeCheck})
+	return append(all, measure{"hdfs durable upload", upload(testservers.HDFS, true)}, measure{"fs check", treeCheck})
 }
 
 func command() *cobra.Command {

@@ -22,6 +22,7 @@ import (
 type sdk struct {
 	name             string
 	upload, download func(key, path string) error
+	uploadSynced     func(key, path string) error // where upload is not durable, as ours always is
 	close            func() error
 }
 
@@ -92,19 +93,23 @@ func azureSDK(ctx context.Context, server testservers.Server) (sdk, error) {
 func hdfsSDK(_ context.Context, server testservers.Server) (sdk, error) {
 	const root = "/" + bucket + "/"
 	client, err := gohdfs.NewClient(gohdfs.ClientOptions{Addresses: []string{server.Addr}, User: server.User})
+	upload := func(key, path string, synced bool) error {
+		return withFile(os.Open, path, func(file *os.File) error {
+			w, err := client.Create(root + key)
+			if err != nil {
+				return err
+			}
+			if _, err = io.Copy(w, file); err == nil && synced {
+				err = w.Sync() // of the last block, which at the default --mib is the only one
+			}
+			return errors.Join(err, complete(w))
+		})
+	}
 	return sdk{
 		name: "colinmarc/hdfs", close: client.Close,
-		upload: func(key, path string) error {
-			return withFile(os.Open, path, func(file *os.File) error {
-				w, err := client.Create(root + key)
-				if err != nil {
-					return err
-				}
-				_, err = io.Copy(w, file)
-				return errors.Join(err, complete(w))
-			})
-		},
-		download: func(key, path string) error { return client.CopyToLocal(root+key, path) },
+		upload:       func(key, path string) error { return upload(key, path, false) },
+		uploadSynced: func(key, path string) error { return upload(key, path, true) },
+		download:     func(key, path string) error { return client.CopyToLocal(root+key, path) },
 	}, err
 }
 

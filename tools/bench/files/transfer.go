@@ -64,11 +64,14 @@ func (m *remote) contest(ctx context.Context, peer, ours, after side) *contest {
 	}
 }
 
-func upload(kind testservers.Kind) func(context.Context, *rig, string) (*contest, error) {
+func upload(kind testservers.Kind, peerSyncs bool) func(context.Context, *rig, string) (*contest, error) {
 	return func(ctx context.Context, r *rig, dir string) (*contest, error) {
 		m, err := connect(ctx, kind, r, dir)
 		if err != nil {
 			return nil, err
+		}
+		if peerSyncs {
+			m.name, m.upload = m.name+", Sync", m.uploadSynced
 		}
 		peer := func(name string) error { return m.upload(m.prefix+name, m.source) }
 		ours := func(name string) error { return m.fsys.Upload(ctx, name, m.source) }
