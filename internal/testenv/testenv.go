@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"testing"
 )
 
@@ -21,6 +23,14 @@ func Missing(t testing.TB, what string) {
 		t.Fatalf("missing, and required with CI=true: %s", what)
 	}
 	t.Skipf("missing: %s", what)
+}
+
+// NeedSteadyPools skips a test that counts allocations, under the race detector.
+func NeedSteadyPools(t testing.TB) {
+	t.Helper()
+	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("the race detector empties pools at random")
+	}
 }
 
 // ByTier returns the value for this run: -short, the full one, or HOLDFAST_SWEEP=all.
