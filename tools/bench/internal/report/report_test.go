@@ -35,9 +35,9 @@ func streamLine(part, side string, n int) string {
 }
 
 func tripsPart() (text string) {
-	for side, trips := range map[string]float64{"short-replay": 5, "long-replay": 5, "one-of-many": 7, "all-of-many": 7.1} {
-		text += line("trips", side, fmt.Sprintf(`"touched":1,"partitions":200,"latency_ms":50,"batch_p50_trips":%g,"batch_max_trips":9,`+
-			`"requests_per_batch":410,"restore_s":1,"restore_requests":3`, trips))
+	for side, trips := range map[string]float64{"short-replay": 5, "long-replay": 5, "one-of-many": 7.9, "all-of-many": 8} {
+		text += line("trips", side, fmt.Sprintf(`"touched":1,"partitions":200,"latency_ms":50,"batch_p50_trips":%g,"batch_p50_ms":%g,"batch_max_ms":450,`+
+			`"requests_per_batch":410,"restore_s":1,"restore_requests":3`, trips, 50*trips))
 	}
 	return text
 }
@@ -86,7 +86,7 @@ func TestTables(t *testing.T) {
 		{"stores", line("stores", holdfast, `"stores":200,"row_bytes":2147483648,"load_s":9.999,"max_rss_mb":611,"rss_to_budget":1.19`), []string{
 			"| 200 | 2,150 MB | 10.0 s | 611 MiB | 1.19 | ≤ 1.5 |",
 		}},
-		{"trips", tripsPart(), []string{"| 1 of 200 touched | 7.00 | ≤ 7 | 9.00 |", "| 7.10 | ≤ 7, **missed** |"}},
+		{"trips", tripsPart(), []string{"| 1 of 200 touched | 395 ms | 7 | ≤ 7 | 450 ms |", "| 400 ms | 8 | ≤ 7, **missed** |"}},
 	} {
 		t.Run(tt.part, func(t *testing.T) {
 			got, err := markdown(tt.runs)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strings"
 )
@@ -215,13 +216,14 @@ func (p *page) stores() {
 }
 
 func (p *page) trips() {
-	p.table("Trips in the median batch", "Target", "In the slowest", "Requests for a batch", "Restore", "Its requests")
+	p.table("Batch, p50", "Round trips", "Target", "Slowest batch", "Requests for a batch", "Restore", "Its requests")
 	for _, s := range []struct{ side, detail string }{
 		{"short-replay", ", 1 changelog to replay"}, {"long-replay", ", 9 changelogs to replay"}, {"one-of-many", ""}, {"all-of-many", ""},
 	} {
-		trips := p.median(s.side, "batch_p50_trips")
-		p.row(p.cell(s.side, "touched")+" of "+p.cell(s.side, "partitions")+" touched"+s.detail, figure(trips), atMost(trips, mostRoundTrips),
-			figure(p.median(s.side, "batch_max_trips")), p.cell(s.side, "requests_per_batch"), p.cell(s.side, "restore_s"), p.cell(s.side, "restore_requests"))
+		trips := math.Floor(p.median(s.side, "batch_p50_trips"))
+		p.row(p.cell(s.side, "touched")+" of "+p.cell(s.side, "partitions")+" touched"+s.detail,
+			p.cell(s.side, "batch_p50_ms"), count(trips), atMost(trips, mostRoundTrips), p.cell(s.side, "batch_max_ms"),
+			p.cell(s.side, "requests_per_batch"), p.cell(s.side, "restore_s"), p.cell(s.side, "restore_requests"))
 	}
-	p.note("Each request has %s added. Trips are wall time divided by that, so they include local work.", p.cell("short-replay", "latency_ms"))
+	p.note("Each request has %s added. The round trips are as many of those as fit in the median batch, so they are an upper bound.", p.cell("short-replay", "latency_ms"))
 }
