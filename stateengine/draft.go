@@ -32,6 +32,7 @@ func (d *draft) Write(p []byte) (int, error) {
 }
 
 func (d *draft) append(changes buffer.Span) (err error) {
+	defer changes.Forget()
 	if d.log == nil {
 		if d.log, err = changelog.NewWriter(d, codec.LZ4, d.header); err != nil {
 			return err

@@ -37,7 +37,8 @@ type loader struct {
 	chain      *history.Chain
 	route      history.Route
 	replica    *replica
-	caughtUp   bool // the replica was there before, at an ancestor
+	loaded     func() error // of the replica's base
+	caughtUp   bool         // the replica was there before, at an ancestor
 	unverified []string
 }
 
@@ -81,6 +82,9 @@ func (l *loader) load(ctx context.Context, maker baseMaker, behind *replica) (*r
 	}
 	if err == nil {
 		err = l.replayAll(ctx)
+	}
+	if err == nil && l.loaded != nil {
+		err = l.loaded()
 	}
 	if err == nil {
 		err = l.count()
@@ -135,7 +139,7 @@ func (l *loader) adopt(b base, rows int64) {
 	if !l.trackRows || rows < 0 {
 		rows = table.Uncounted
 	}
-	l.replica = newReplica(b, rows, l.opts.Budget)
+	l.replica, l.loaded = newReplica(b, rows, l.opts.Budget), b.loaded
 }
 
 func (l *loader) restore(ctx context.Context, maker baseMaker, file layout.File, of changelog.Ancestor) error {

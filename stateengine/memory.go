@@ -26,7 +26,7 @@ func (memoryEngine) close() error      { return nil }
 
 func (memoryEngine) empty(*loader) (base, error) {
 	rows := stack.InMemory()
-	return base{rows, func() (image, error) { return memoryImage{rows.Freeze()}, nil }}, nil
+	return base{Base: rows, capture: func() (image, error) { return memoryImage{rows.Freeze()}, nil }}, nil
 }
 
 func (e memoryEngine) restore(ctx context.Context, l *loader, kind layout.Kind, of changelog.Ancestor) (base, snapshot.Meta, error) {

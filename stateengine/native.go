@@ -67,7 +67,7 @@ func (e *nativeEngine) open(fill func(dir string) (lender, error)) (base, error)
 		_ = os.RemoveAll(dir)
 		return base{}, err
 	}
-	return base{db, func() (image, error) {
+	return base{Base: db, loaded: db.Loaded, capture: func() (image, error) {
 		copyDir, err := e.slot.NewPath()
 		if err == nil {
 			err = db.Checkpoint(copyDir)

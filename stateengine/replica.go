@@ -26,6 +26,8 @@ type replica struct {
 type base struct {
 	kv.Base
 	capture func() (image, error)
+	// loaded, if there is one, is told that the replay has ended.
+	loaded func() error
 }
 
 func newReplica(b base, rows int64, budget *Budget) *replica {

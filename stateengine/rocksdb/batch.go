@@ -65,28 +65,31 @@ func get(db *grocksdb.DB, options *grocksdb.ReadOptions, buffer, key []byte) ([]
 	}
 }
 
-func multiGet(h *handles, options *grocksdb.ReadOptions, keys [][]byte, each func(int, []byte, bool)) error {
-	var joined []byte
-	sizes := make([]C.size_t, min(len(keys), C.HF_MOST_KEYS))
-	values := make([]C.hf_value, len(sizes))
-	done := 0
-	for part := range slices.Chunk(keys, C.HF_MOST_KEYS) {
-		joined = joined[:0]
-		for i, key := range part {
-			joined, sizes[i] = append(joined, key...), C.size_t(len(key))
-		}
-		err := takeError(C.hf_multi_get((*C.rocksdb_t)(native(h.db)), (*C.rocksdb_readoptions_t)(native(options)),
-			(*C.rocksdb_column_family_handle_t)(native(h.family)), C.size_t(len(part)), chars(joined), &sizes[0], &values[0]))
-		for i := 0; i < len(part) && err == nil; i++ {
-			each(done+i, unsafe.Slice((*byte)(unsafe.Pointer(values[i].data)), values[i].size), values[i].pin != nil)
-		}
-		C.hf_release(C.size_t(len(part)), &values[0])
-		if done += len(part); err != nil {
-			return err
-		}
-	}
-	return nil
+// A lookup is one call's share of a multi-get. Its values are pinned until release.
+type lookup struct {
+	joined []byte
+	sizes  []C.size_t
+	values []C.hf_value
+	err    error
 }
+
+func (l *lookup) run(h *handles, options *grocksdb.ReadOptions, keys [][]byte) {
+	l.joined, l.sizes, l.values = l.joined[:0], l.sizes[:0], slices.Grow(l.values[:0], len(keys))[:len(keys)]
+	for _, key := range keys {
+		l.joined, l.sizes = append(l.joined, key...), append(l.sizes, C.size_t(len(key)))
+	}
+	l.err = takeError(C.hf_multi_get((*C.rocksdb_t)(native(h.db)), (*C.rocksdb_readoptions_t)(native(options)),
+		(*C.rocksdb_column_family_handle_t)(native(h.family)), C.size_t(len(keys)), chars(l.joined), &l.sizes[0], &l.values[0]))
+}
+
+func (l *lookup) value(i int) (value []byte, found bool) {
+	v := l.values[i]
+	return unsafe.Slice((*byte)(unsafe.Pointer(v.data)), v.size), v.pin != nil
+}
+
+func (l *lookup) release() { C.hf_release(C.size_t(len(l.values)), &l.values[0]) }
+
+const mostKeysPerLookup = C.HF_MOST_KEYS
 
 var nativeOps = [...]C.uint32_t{changelog.Put: C.HF_PUT, changelog.Delete: C.HF_DELETE, changelog.Merge: C.HF_MERGE}
 

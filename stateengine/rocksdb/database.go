@@ -4,6 +4,7 @@ package rocksdb
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -24,6 +25,8 @@ type database struct {
 	dir    string
 	opened atomic.Pointer[handles] // nil while the database is empty
 	staged atomic.Int64            // SSTs so far
+
+	deferral deferral
 }
 
 type handles struct {
@@ -35,7 +38,7 @@ func (d *database) open() (*handles, error) {
 	if h := d.opened.Load(); h != nil {
 		return h, nil
 	}
-	db, err := grocksdb.OpenDb(d.engine.options, d.dir)
+	db, err := d.deferral.open(d.engine, d.dir)
 	if err != nil {
 		return nil, d.failure(err)
 	}
@@ -94,8 +97,15 @@ func (d *database) Stage(parts ...kv.Cursor) (func() error, error) {
 	if err != nil {
 		return nil, err
 	}
-	return func() error { return d.failure(h.db.IngestExternalFile(paths, d.engine.ingest)) }, nil
+	return func() error {
+		if err := d.deferral.admit(len(paths)); err != nil {
+			return d.failure(err)
+		}
+		return d.failure(h.db.IngestExternalFile(paths, d.engine.ingest))
+	}, nil
 }
+
+func (d *database) Loaded() error { return d.failure(d.deferral.end()) }
 
 func (d *database) writeSSTs(changes kv.Cursor) (paths []string, err error) {
 	for more := changes.Next(); more; {
@@ -126,7 +136,22 @@ func (d *database) writeSST(path string, changes kv.Cursor) (more bool, err erro
 			return false, err
 		}
 	}
-	return more, w.Finish()
+	if err := w.Finish(); err != nil {
+		return false, err
+	}
+	return more, readBack(path)
+}
+
+// readBack brings a new SST into the page cache. RocksDB's writer drops it from
+// there, with no switch in the C API, and every lookup would wait for the disk.
+func readBack(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = io.Copy(io.Discard, file)
+	return err
 }
 
 func (d *database) Checkpoint(dir string) error {

@@ -26,8 +26,10 @@ var settings = []string{
 
 	// Every snapshot holds the whole MANIFEST.
 	"max_manifest_file_size=262144",
-	// A compaction's output is uploaded anew, so small levels keep it small.
-	"max_bytes_for_level_base=33554432",
+	// A compaction's output is uploaded anew. Small levels keep it small, and a
+	// longer wait makes it rare, for a few more runs in each scan.
+	"max_bytes_for_level_base=67108864",
+	"level0_file_num_compaction_trigger=6",
 
 	// A process may hold thousands of databases, each of them a disposable cache.
 	"create_if_missing=true",
@@ -49,6 +51,7 @@ const (
 type engine struct {
 	cache   *grocksdb.Cache
 	options *grocksdb.Options
+	loading *grocksdb.Options // options, without compactions
 	env     *grocksdb.EnvOptions
 	read    *grocksdb.ReadOptions
 	ingest  *grocksdb.IngestExternalFileOptions
@@ -58,7 +61,8 @@ type engine struct {
 }
 
 func start(cacheBytes int64) (kv.Native, error) {
-	cache := grocksdb.NewLRUCache(uint64(cacheBytes))
+	// The rest goes on the holes that replaced blocks leave in malloc's heaps.
+	cache := grocksdb.NewLRUCache(uint64(cacheBytes / 4 * 3))
 	table := grocksdb.NewDefaultBlockBasedTableOptions()
 	defer table.Destroy()
 	table.SetBlockCache(cache)
@@ -72,8 +76,14 @@ func start(cacheBytes int64) (kv.Native, error) {
 		cache.Destroy()
 		return nil, fmt.Errorf("configure RocksDB: %w", err)
 	}
+	loading, err := grocksdb.GetOptionsFromString(options, pauseOption+"=true")
+	if err != nil {
+		options.Destroy()
+		cache.Destroy()
+		return nil, fmt.Errorf("configure RocksDB: %w", err)
+	}
 	e := &engine{
-		cache: cache, options: options, env: grocksdb.NewDefaultEnvOptions(),
+		cache: cache, options: options, loading: loading, env: grocksdb.NewDefaultEnvOptions(),
 		read: grocksdb.NewDefaultReadOptions(), ingest: grocksdb.NewDefaultIngestExternalFileOptions(),
 	}
 	e.ingest.SetMoveFiles(true)
@@ -108,6 +118,7 @@ func (e *engine) Close() {
 	e.ingest.Destroy()
 	e.read.Destroy()
 	e.env.Destroy()
+	e.loading.Destroy()
 	e.options.Destroy()
 	e.cache.Destroy()
 }

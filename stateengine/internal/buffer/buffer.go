@@ -77,7 +77,10 @@ func (b *Buffer) Append(r changelog.Record, cached bool) Addr {
 func (b *Buffer) makeRoom(size int) {
 	if last := b.log.last().bytes; cap(last)-len(last) < size {
 		size = max(size, int(min(max(b.chunkBytes/2, firstChunkSize), largestChunkSize)))
-		b.log.data = append(b.log.data, chunk{bytes: make([]byte, 0, size)})
+		old := b.log.data
+		if b.log.data = append(old, chunk{bytes: make([]byte, 0, size)}); len(old) == cap(old) {
+			clear(old) // as in Span.Forget
+		}
 		b.chunkBytes += int64(size)
 	}
 }
@@ -108,6 +111,7 @@ func (b *Buffer) Truncate(to Addr) {
 func (b *Buffer) Evict(limit Addr, wanted int64) int64 {
 	before, n := b.Bytes(), 0
 	if limit == b.End() && wanted > b.chunkBytes-int64(cap(b.log.last().bytes)) {
+		clear(b.log.data)
 		b.restartAt(limit.chunk() + 1)
 		return before - b.Bytes()
 	}

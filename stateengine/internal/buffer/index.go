@@ -18,7 +18,7 @@ const (
 type index struct {
 	seed     maphash.Seed
 	slots    []slot
-	occupied int    // live or dead
+	occupied int // live or dead
 }
 
 type slot struct {

@@ -17,6 +17,11 @@ type Span struct {
 	from Addr
 }
 
+// Forget ends the span, with its copies and its runs. The garbage collector takes
+// a dead slot of an interrupted function's frame for a pointer, and one to a
+// long span would keep a whole buffer alive, and double the next heap.
+func (s Span) Forget() { clear(s.log.data) }
+
 // All yields the entries in the order in which they were appended.
 func (s Span) All() iter.Seq2[Addr, Entry] {
 	return func(yield func(Addr, Entry) bool) {

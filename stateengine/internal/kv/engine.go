@@ -36,4 +36,7 @@ type NativeBase interface {
 	// Checkpoint makes dir, a copy of the database whose SSTs are hard links.
 	// It does not run beside Stage or apply.
 	Checkpoint(dir string) error
+	// Loaded says that the replay has ended. Until then, what is applied may
+	// pile up, to be compacted once.
+	Loaded() error
 }

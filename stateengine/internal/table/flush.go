@@ -71,6 +71,7 @@ func (t *Table) flushTo(to Mark) error {
 	if run := span.Sort(); run.Len() > 0 {
 		apply, err = t.base.Stage(run.Split(min(runtime.GOMAXPROCS(0), mostParts, 1+run.Len()/rowsPerPart))...)
 	}
+	span.Forget()
 	t.mu.Lock()
 
 	if apply != nil {
