@@ -109,7 +109,7 @@ func TestUnsoundRunsGiveNoFigures(t *testing.T) {
 		"pebble has 1000000:00000000":               statePart() + strings.Replace(stateLine("state", pebble, 1), "41eced24", "00000000", 1),
 		"holdfast has 9:2":                          streamLine("sparse", spark, 1) + strings.Replace(streamLine("sparse", holdfast, 1), "9:1", "9:2", 1),
 		"there is no run of holdfast":               stateLine("default", spark, 1),
-		"has no usable load_s":                      strings.Replace(statePart(), "load_s", "other", 1),
+		"has no usable load_s":                      strings.ReplaceAll(statePart(), "load_s", "other"),
 		`line 1: there is no part "stat"`:           line("stat", spark, ""),
 		"line 2: unexpected end":                    stateLine("state", spark, 1) + "{",
 		"there are no runs":                         "",
