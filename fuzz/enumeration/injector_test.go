@@ -105,6 +105,13 @@ func (in *injector) record(c faultfs.Call) {
 	in.calls = append(in.calls, point{laneOf(c), in.counts[laneOf(c)], c.Name})
 }
 
+// recorded returns the calls so far, to which a sweep in the background may yet add.
+func (in *injector) recorded() []point {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.calls
+}
+
 // fired asks faultfs, and not the injector's own record.
 func (in *injector) fired() (count int) {
 	for _, script := range in.scripts {

@@ -15,10 +15,10 @@ func (l life) recovery(t *testing.T, first strike) (calls []point, done int64) {
 	defer r.end()
 	if r.mustSuffer() {
 		// The program never knew. What recovered was a retry, or a look at the file.
-		return slices.DeleteFunc(inFixedOrder(r.calls), func(p point) bool { return p.name != r.struck[0].Name }), r.done
+		return slices.DeleteFunc(inFixedOrder(r.recorded()), func(p point) bool { return p.name != r.struck[0].Name }), r.done
 	}
 	r.recover()
-	return inFixedOrder(r.calls), r.done
+	return inFixedOrder(r.recorded()), r.done
 }
 
 // pairable leaves out the calls that would only repeat other pairs: with

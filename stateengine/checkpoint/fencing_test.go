@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/holdfast/holdfast/backends/mem"
 	"github.com/holdfast/holdfast/internal/testenv"
@@ -72,23 +73,28 @@ func TestZombieAtEveryCall(t *testing.T) {
 	before := measured.faults.Calls()
 	for n := range (measured.run(3).faults.Calls() - before) * 9 / 10 {
 		for _, lead := range []int{0, 9} {
-			disk := mem.New(nil)
-			zombie := open(t, disk, small()).run(5)
-			pause, gate := faultfs.Pause(faultfs.Any, "*")
-			wake := zombie.stall(pause.After(n), gate)
-			successor := open(t, disk, small()).run(lead)
-			wantError(t, wake(), stateengine.ErrFenced)
-
-			if err := successor.step(); !errors.Is(err, checkpoint.ErrAdopted) {
-				must(t, err)
-			}
-			last, _ := successor.run(1).Last()
-			for number := last.Number - 2; number <= last.Number; number++ {
-				batch, err := checkpoint.At(t.Context(), disk, number)
-				must(t, err)
-				checkBatch(t, disk, batch, int(number)+1)
-			}
+			synctest.Test(t, func(t *testing.T) { outliveZombie(t, n, lead) })
 		}
+	}
+}
+
+func outliveZombie(t *testing.T, stallsAfter, lead int) {
+	disk := mem.New(nil)
+	zombie := open(t, disk, small()).run(5)
+	pause, gate := faultfs.Pause(faultfs.Any, "*")
+	wake := zombie.stall(pause.After(stallsAfter), gate)
+	synctest.Wait() // for calls that ran beside the one that is paused
+	successor := open(t, disk, small()).run(lead)
+	wantError(t, wake(), stateengine.ErrFenced)
+
+	if err := successor.step(); !errors.Is(err, checkpoint.ErrAdopted) {
+		must(t, err)
+	}
+	last, _ := successor.run(1).Last()
+	for number := last.Number - 2; number <= last.Number; number++ {
+		batch, err := checkpoint.At(t.Context(), disk, number)
+		must(t, err)
+		checkBatch(t, disk, batch, int(number)+1)
 	}
 }
 

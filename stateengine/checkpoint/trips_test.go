@@ -77,7 +77,10 @@ func runSteadily(t *testing.T, s shape, opts stateengine.Options) {
 		if _, err := fsys.Stat(t.Context(), "commits/0"); err == nil || m.FilesDeleted == 0 || m.Snapshots < int64(s.partitions) {
 			t.Errorf("maintenance was not at work: commits/0 gives %v, and the metrics are %+v", err, m)
 		}
-		t.Logf("%.1f requests for each batch, maintenance included; %d snapshots", float64(all.requests)/batches, m.Snapshots)
+		// Maintenance adds less than one request for each store and batch.
+		if each, most := all.requests/batches, int64(4+4*s.partitions); each > most {
+			t.Errorf("%d requests for each batch, want at most %d", each, most)
+		}
 	})
 }
 
