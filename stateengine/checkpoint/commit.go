@@ -141,18 +141,23 @@ func (b *Batch) publishCatalog(ctx context.Context) (string, error) {
 // ensureFile gives one of Spark's descriptions the content that the catalog
 // implies. Only Spark reads it, so a moment without it harms nothing of ours.
 func (c *Checkpoint) ensureFile(ctx context.Context, name string, data []byte) error {
-	err := c.fsys.WriteFile(ctx, name, data)
-	if !errors.Is(err, vfs.ErrExist) {
-		return err
+	const tries = 3 // another writer may be doing the same
+	for range tries {
+		if err := c.fsys.WriteFile(ctx, name, data); !errors.Is(err, vfs.ErrExist) {
+			return err
+		}
+		present, err := stored.ReadMetadata(ctx, c.fsys, name)
+		if errors.Is(err, vfs.ErrNotExist) {
+			continue
+		} else if err != nil || bytes.Equal(present, data) {
+			return err
+		}
+		if err := c.epoch.Check(ctx, c.fsys); err != nil {
+			return err
+		}
+		if err := c.fsys.Remove(ctx, name); err != nil {
+			return err
+		}
 	}
-	if present, err := stored.ReadMetadata(ctx, c.fsys, name); err != nil || bytes.Equal(present, data) {
-		return err
-	}
-	if err := c.epoch.Check(ctx, c.fsys); err != nil {
-		return err
-	}
-	if err := c.fsys.Remove(ctx, name); err != nil {
-		return err
-	}
-	return c.fsys.WriteFile(ctx, name, data)
+	return fmt.Errorf("%s: %w: another writer keeps replacing it", name, vfs.ErrChanged)
 }

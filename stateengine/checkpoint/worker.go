@@ -104,12 +104,27 @@ func (b *Batch) Report(ctx context.Context, ref stateengine.Ref) error {
 			return fmt.Errorf("%w: %s was not delegated, or %d (id %q) is not a version that follows %d", vfs.ErrInvalid, ref.Store, ref.Version, ref.ID, from.Version)
 		}
 		if err := b.checkpoint.checkParent(ctx, ref, from); err != nil {
-			return b.checkpoint.orFenced(ctx, err)
+			return b.orLost(ctx, b.checkpoint.orFenced(ctx, err))
 		}
 		ref.Store, ref.Families = from.Store, maps.Clone(ref.Families)
 		s.next = &ref
 		return nil
 	})
+}
+
+// orLost keeps Report from blaming the worker, where an earlier writer's commit
+// has landed late and a collector has deleted the attempt that lost to it.
+func (b *Batch) orLost(ctx context.Context, err error) error {
+	if !errors.Is(err, ErrIncomplete) {
+		return err
+	}
+	switch _, statErr := b.checkpoint.fsys.Stat(ctx, layout.Numbered(layout.Commits, b.Number)); {
+	case statErr == nil:
+		return fmt.Errorf("batch %d: %w: another attempt has committed it; abort, and begin again", b.Number, vfs.ErrChanged)
+	case !errors.Is(statErr, vfs.ErrNotExist):
+		return fmt.Errorf("%w, while confirming this: %s", statErr, err.Error())
+	}
+	return err
 }
 
 func sameFormat(next, from stateengine.Ref) bool {
