@@ -30,6 +30,32 @@ func TestSidecarFormat(t *testing.T) {
 	}
 }
 
+// wantOneReading holds the quick parser to the general one.
+func wantOneReading(t *testing.T, text []byte) (quick bool) {
+	t.Helper()
+	own := parseOwn(text)
+	if own == nil {
+		return false
+	}
+	if want, err := parseJSON(text); err != nil || !reflect.DeepEqual(own, want) {
+		t.Errorf("%s is %+v, and as JSON %+v, %v", text, own, want, err)
+	}
+	return true
+}
+
+func TestQuickParserAgreesOnEveryAlteredByte(t *testing.T) {
+	if !wantOneReading(t, []byte(firstVersion)) {
+		t.Error("our own sidecar is not parsed the quick way")
+	}
+	for i := range len(firstVersion) - trailerSize {
+		for _, c := range []byte("09-+ ,\"\\<\x00\xff") {
+			body := []byte(firstVersion[:len(firstVersion)-trailerSize])
+			body[i] = c
+			wantOneReading(t, append(body, trailer(body)...))
+		}
+	}
+}
+
 func TestALaterVersionFallsBackOnSparksFields(t *testing.T) {
 	body := []byte(`{"algorithm":"CRC32C","value":7,"mainFileSize":1,"timestampMs":1,"holdfast":{"version":2,"writeId":"ID","blockSize":[1],"xxh3":{}`)
 	got, err := parseSidecar(append(body, trailer(body)...))
@@ -68,6 +94,7 @@ func FuzzParseSidecar(f *testing.F) {
 		if withTrailer {
 			text = slices.Concat(text, trailer(text))
 		}
+		wantOneReading(t, text)
 		parsed, err := parseSidecar(text)
 		if err != nil || parsed.blocks == nil {
 			return

@@ -67,6 +67,39 @@ func trailer(body []byte) []byte {
 
 // parseSidecar's errors complete the sentence "the sidecar ...".
 func parseSidecar(text []byte) (*sidecar, error) {
+	if own := parseOwn(text); own != nil {
+		return own, nil
+	}
+	return parseJSON(text)
+}
+
+// parseOwn is the quick way for a sidecar that is just as encode wrote it, and
+// gives nil for any other. It picks the fields out loosely, and encodes them to be sure.
+func parseOwn(text []byte) *sidecar {
+	rest := text
+	field := func(key, end string) (value []byte) {
+		_, rest, _ = bytes.Cut(rest, []byte(key))
+		value, rest, _ = bytes.Cut(rest, []byte(end))
+		return value
+	}
+	number := func(key string) int64 {
+		n, _ := strconv.ParseInt(string(field(key, ",")), 10, 64)
+		return n
+	}
+	crc, size, millis := number(`"value":`), number(`"mainFileSize":`), number(`"timestampMs":`)
+	own := &sidecar{size: size, crc: uint32(crc), writeID: string(field(`"writeId":"`, `"`))}
+	if size < 0 {
+		return nil
+	}
+	var err error
+	own.blocks, err = parseBlocks(size, field(`"blockSize":`, ","), field(`"xxh3":"`, `"`))
+	if err != nil || !bytes.Equal(own.encode(time.UnixMilli(millis)), text) {
+		return nil
+	}
+	return own
+}
+
+func parseJSON(text []byte) (*sidecar, error) {
 	if len(text) == 0 {
 		return nil, errors.New("is empty")
 	}

@@ -32,9 +32,10 @@ func openSealed(t *testing.T) (fsys *vfs.FS, disk *testDisk, root string) {
 // visible returns the steps that others can see or that make them last.
 func visible(steps []step) (ops []string) {
 	for _, s := range steps {
-		if s.op == "rename" {
+		switch s.op {
+		case "rename":
 			ops = append(ops, filepath.Base(s.to))
-		} else if s.op == "sync folder" {
+		case "sync folder":
 			ops = append(ops, s.op)
 		}
 	}

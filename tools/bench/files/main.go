@@ -50,8 +50,8 @@ func command() *cobra.Command {
 	var r rig
 	var only, profile string
 	cmd := &cobra.Command{
-		Use: "files", Short: "Measure the file layer beside its peers; data goes under $TMPDIR",
-		Example: "  tools/scripts/with-servers bin/files --holdfast bin/holdfast", Args: cobra.NoArgs, SilenceUsage: true,
+		Use: "bench-files", Short: "Measure the file layer beside its peers; data goes under $TMPDIR",
+		Example: "  tools/scripts/with-servers bin/bench-files --holdfast bin/holdfast", Args: cobra.NoArgs, SilenceUsage: true,
 	}
 	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return exit.Misuse.Errorf("%w", err) })
 	flags := cmd.Flags()

@@ -60,7 +60,7 @@ func connect(ctx context.Context, kind testservers.Kind, r *rig, dir string) (*r
 func (m *remote) contest(ctx context.Context, peer, ours, after side) *contest {
 	return &contest{
 		peerName: m.name, peer: peer, ours: ours, after: after, work: float64(len(m.data)) / 1e6, unit: megabytes, target: 0.9,
-		close: func() { _ = errors.Join(m.fsys.RemoveAll(ctx, "."), m.fsys.Close(), m.sdk.close()) }, // the server is thrown away
+		close: func() { _ = errors.Join(m.fsys.RemoveAll(ctx, "."), m.fsys.Close(), m.close()) }, // the server is thrown away
 	}
 }
 
