@@ -130,13 +130,15 @@ func (it *Iterator) advance(c *runCursor) (bool, error) {
 	for {
 		if c.table != nil {
 			block := c.block
-			if ok, err := c.next(); err != nil {
+			switch ok, err := c.next(); {
+			case err != nil:
 				return false, inFile(c.meta, err)
-			} else if ok && !it.inBounds(c.key.user) {
+			case !ok:
+			case !it.inBounds(c.key.user):
 				return false, nil
-			} else if ok && c.block != block && len(c.value)+len(c.it.d.rest) > longList {
+			case c.block != block && len(c.value)+len(c.it.d.rest) > longList:
 				return true, it.measureAhead(c)
-			} else if ok {
+			default:
 				return true, nil
 			}
 		}
