@@ -177,6 +177,12 @@ type distant struct {
 	latency, requests atomic.Int64
 }
 
+func (d *distant) Capabilities() vfs.Capabilities {
+	capabilities := d.Backend.Capabilities()
+	capabilities.Mounted = false // or the layers above take requests to be free, and overlap none
+	return capabilities
+}
+
 func (d *distant) request() {
 	d.requests.Add(1)
 	time.Sleep(time.Duration(d.latency.Load()))
