@@ -64,7 +64,7 @@ func (d *draft) spool(changes buffer.Span, dir string) (err error) {
 	if err := d.append(changes); err != nil {
 		return err
 	}
-	return d.log.Flush()
+	return d.log.Drain()
 }
 
 // publish stores the draft, ending with the given changes, and returns its digest.

@@ -103,14 +103,8 @@ func (w *Writer) write(p []byte) {
 	}
 }
 
-// Flush writes out every record so far. A Writer that will be idle then holds
-// less memory.
-func (w *Writer) Flush() error {
-	if w.flush(); w.err == nil {
-		w.err = w.z.Flush()
-	}
-	return w.err
-}
+// Drain frees some memory of a Writer that will be idle for a while.
+func (w *Writer) Drain() error { return w.z.Drain() }
 
 func (w *Writer) flush() {
 	if w.err == nil {

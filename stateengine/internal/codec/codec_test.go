@@ -93,24 +93,23 @@ func TestRoundTrip(t *testing.T) {
 	}
 }
 
-func TestFlushWritesAllSoFar(t *testing.T) {
+func TestDrainLeavesOnePieceAndChangesNoByte(t *testing.T) {
 	plain := rows(12 * pieceSize)
-	for _, c := range all {
+	for _, c := range []Codec{LZ4, Snappy, LZF} {
 		var stored bytes.Buffer
 		w, written := NewWriter(&stored, c), 0
-		for _, end := range []int{0, 1, 1, pieceSize + 1, 9 * pieceSize, len(plain)} {
+		for _, end := range []int{0, 1, pieceSize + 1, 9*pieceSize + 7, len(plain)} {
 			_, _ = w.Write(plain[written:end])
-			if err := w.Flush(); err != nil {
+			if err := w.Drain(); err != nil {
 				t.Fatal(err)
 			}
-			if got, _, _ := decompress(bytes.NewReader(stored.Bytes())); !bytes.Equal(got, plain[:end]) {
-				t.Fatalf("%s: %d bytes can be read after a flush, want %d", c, len(got), end)
+			if got, _, _ := decompress(bytes.NewReader(stored.Bytes())); len(got) < end-pieceSize {
+				t.Fatalf("%s: %d of %d bytes are out", c, len(got), end)
 			}
 			written = end
 		}
-		closeErr := w.Close()
-		if got, _, err := decompress(&stored); closeErr != nil || err != nil || !bytes.Equal(got, plain) {
-			t.Errorf("%s: got %d bytes, %v, %v", c, len(got), closeErr, err)
+		if err := w.Close(); err != nil || !bytes.Equal(stored.Bytes(), compress(t, c, plain, len(plain))) {
+			t.Errorf("%s: the bytes differ, or Close = %v", c, err)
 		}
 	}
 }

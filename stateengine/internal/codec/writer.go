@@ -22,8 +22,9 @@ const (
 type Writer interface {
 	// Close ends the stream, and does not close the underlying writer.
 	io.WriteCloser
-	// Flush writes out all that was written, and lets go of what memory it can.
-	Flush() error
+	// Drain writes out what other cores are compressing, which frees its memory.
+	// It does not change the stream's bytes.
+	Drain() error
 }
 
 // NewWriter returns a writer that compresses into w. A long stream is
@@ -112,10 +113,7 @@ func (z *blockWriter) write(p *piece) {
 	}
 }
 
-func (z *blockWriter) Flush() error {
-	if z.filling != nil {
-		z.finishPiece("")
-	}
+func (z *blockWriter) Drain() error {
 	z.writeAhead(0)
 	return z.err
 }

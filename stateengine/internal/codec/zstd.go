@@ -147,12 +147,7 @@ func (z *zstdWriter) Write(p []byte) (n int, err error) {
 	return n, z.err
 }
 
-func (z *zstdWriter) Flush() error {
-	if z.err == nil && z.encoder != nil {
-		z.err = z.encoder.Flush()
-	}
-	return z.err
-}
+func (z *zstdWriter) Drain() error { return z.err }
 
 func (z *zstdWriter) Close() error {
 	if z.encoder == nil {
