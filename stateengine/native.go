@@ -94,9 +94,17 @@ func (e *nativeEngine) restore(ctx context.Context, l *loader, kind layout.Kind,
 			}
 		}
 		group, ctx := errgroup.WithContext(ctx)
-		group.SetLimit(snapshot.Transfers)
-		for i := range z.SSTs {
-			group.Go(func() error { return e.fetch(ctx, l, z, &z.SSTs[i], filepath.Join(dir, z.SSTs[i].Local)) })
+		turns, ahead := make(slots, snapshot.Transfers), l.files.Ahead()
+		for i, sst := range z.SSTs {
+			giveBack, ok := ahead.TryTake(sst.Size)
+			if !ok { // a few always move, whatever other loads have taken
+				turns <- struct{}{}
+				giveBack = func() { <-turns }
+			}
+			group.Go(func() error {
+				defer giveBack()
+				return e.fetch(ctx, l, z, &z.SSTs[i], filepath.Join(dir, sst.Local))
+			})
 		}
 		if err := group.Wait(); err != nil {
 			return lender{}, err

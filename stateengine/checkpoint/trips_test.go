@@ -176,8 +176,8 @@ func TestRestoreFetchesSSTsSideBySide(t *testing.T) {
 		db, err := stateengine.Open(fsys, &stateengine.Options{Engine: opts.Engine})
 		must(t, err)
 		got := storage.costOf(func() { must(t, db.Preload(t.Context(), last.Stores[0])) })
-		// The listing, the zip and the lineage; and the SSTs, at least four at a time.
-		if ssts := db.Metrics().SSTsDownloaded; ssts < 20 || got.trips > 3+(ssts+3)/4 {
+		// The listing, the zip, its SSTs and the lineage.
+		if ssts := db.Metrics().SSTsDownloaded; ssts < 20 || got.trips != 4 {
 			t.Errorf("a restore of %d SSTs took %d round trips", ssts, got.trips)
 		}
 		must(t, db.Close())

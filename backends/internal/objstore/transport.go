@@ -44,7 +44,7 @@ func NewTransport(base http.RoundTripper, stallTimeout time.Duration) *Transport
 			Proxy:               http.ProxyFromEnvironment,
 			DialContext:         (&net.Dialer{Timeout: t.timeout}).DialContext,
 			TLSHandshakeTimeout: t.timeout,
-			MaxIdleConnsPerHost: 64,
+			MaxIdleConnsPerHost: 1024,             // a batch commits hundreds of stores at once
 			IdleConnTimeout:     15 * time.Second, // before the services drop them
 			DisableCompression:  true,
 			WriteBufferSize:     64 << 10,
