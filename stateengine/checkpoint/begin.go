@@ -117,7 +117,7 @@ func (b *Batch) writeOffsets(ctx context.Context, offsets *batchlog.Offsets) err
 		return err
 	}
 	number := b.state.head.Next()
-	err = b.checkpoint.createEntry(ctx, layout.Numbered(layout.Offsets, number), data, func() error {
+	err = b.checkpoint.createEntry(ctx, layout.Numbered(layout.Offsets, number), data, func() {}, func() error {
 		_, err := b.state.log.Offsets(ctx, number)
 		return err
 	})
@@ -145,16 +145,16 @@ func (b *Batch) lostTo(number int64) error {
 	return fmt.Errorf("batch %d: %w", number, ErrAdopted)
 }
 
-// createEntry publishes a log entry. read reads the entry that has the name
-// already, and vfs.ErrExist means that this one counts.
+// createEntry publishes a log entry, as CreateBeside does. read reads the entry
+// that has the name already, and vfs.ErrExist means that this one counts.
 //
 // A void entry is never deleted here. No storage deletes conditionally, so a
 // delete that stalled could remove the entry that a successor has put there.
-func (c *Checkpoint) createEntry(ctx context.Context, name string, data []byte, read func() error) error {
+func (c *Checkpoint) createEntry(ctx context.Context, name string, data []byte, wait func(), read func() error) error {
 	if err := limit.Of(c.fsys).LogEntry.CheckFile(name, int64(len(data))); err != nil {
 		return err
 	}
-	err := c.epoch.Create(ctx, c.fsys, name, data)
+	err := c.epoch.CreateBeside(ctx, c.fsys, name, data, wait)
 	if !errors.Is(err, vfs.ErrExist) {
 		return err
 	}

@@ -55,7 +55,7 @@ func (b *Batch) commit(ctx context.Context, abandon bool) error {
 		b.watermarkMu.Unlock()
 	}
 	commit.SetRefs(refs)
-	if err := b.writeCommit(ctx, commit); err != nil {
+	if err := b.writeCommit(ctx, commit, trimming.Wait); err != nil {
 		return err
 	}
 	b.state.head = batchlog.Head{Last: &batchlog.Batch{Number: b.state.head.Next(), Offsets: offsets, Commit: commit}}
@@ -64,13 +64,13 @@ func (b *Batch) commit(ctx context.Context, abandon bool) error {
 	return nil
 }
 
-func (b *Batch) writeCommit(ctx context.Context, commit *batchlog.Commit) error {
+func (b *Batch) writeCommit(ctx context.Context, commit *batchlog.Commit, awaitTrimming func()) error {
 	data, err := commit.Encode()
 	if err != nil {
 		return err
 	}
 	number := b.state.head.Next()
-	err = b.checkpoint.createEntry(ctx, layout.Numbered(layout.Commits, number), data, func() error {
+	err = b.checkpoint.createEntry(ctx, layout.Numbered(layout.Commits, number), data, awaitTrimming, func() error {
 		_, err := b.state.log.Commit(ctx, number)
 		return err
 	})

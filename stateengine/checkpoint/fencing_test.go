@@ -42,6 +42,36 @@ func (w *writer) stall(fault faultfs.Fault, gate *faultfs.Gate) (wake func() err
 	}
 }
 
+// A commit lands unanswered. Before its writer looks, a successor adopts it,
+// retention deletes it, and another zombie's entry takes the name.
+func TestAFencedWriterNeverRulesItsCommitOut(t *testing.T) {
+	disk := mem.New(nil)
+	zombie := open(t, disk, small()).run(2)
+	zombie.faults.Add(faultfs.LoseReply(faultfs.Create, "commits/2"))
+	wake := zombie.stall(faultfs.Pause(faultfs.Stat, "commits/2"))
+	open(t, disk, small()).run(12)
+	must(t, disk.WriteFile(t.Context(), "commits/2", []byte("another zombie's")))
+	err := wake()
+	wantError(t, err, stateengine.ErrFenced)
+	wantError(t, err, vfs.ErrUnknownOutcome)
+}
+
+func TestTheEpochIsCheckedAfterTheTrimming(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := mem.New(nil)
+		zombie := open(t, disk, small()).run(6)
+		pause, gate := faultfs.Pause(faultfs.Remove, "commits/*")
+		zombie.faults.Add(pause)
+		batch, committed := zombie.prepared(), make(chan error)
+		go func() { committed <- batch.Commit(t.Context()) }()
+		<-gate.Reached()
+		synctest.Wait()
+		open(t, disk, small())
+		gate.Release()
+		wantError(t, <-committed, stateengine.ErrFenced)
+	})
+}
+
 // A writer stalls before creating a commit. A successor commits that batch and
 // more, and retention deletes the entry, so that the stalled create succeeds.
 func TestB4_RetentionDoesNotReopenABatch(t *testing.T) {

@@ -63,21 +63,25 @@ func (e Epoch) Check(ctx context.Context, fsys *vfs.FS) error {
 // Create publishes a log entry, and then checks the epoch.
 //
 // If the check fails, the error also matches vfs.ErrUnknownOutcome, because the
-// next writer may adopt the entry. vfs.ErrExist means that this writer is still
-// the newest, and an earlier one's entry has landed.
+// next writer may adopt the entry. That holds even if another's entry has the
+// name: this one may have landed unanswered, been adopted and expired before it.
+// vfs.ErrExist means that this writer is still the newest, and an earlier one's
+// entry has landed.
 func (e Epoch) Create(ctx context.Context, fsys *vfs.FS, name string, data []byte) error {
+	return e.CreateBeside(ctx, fsys, name, data, func() {})
+}
+
+// CreateBeside is Create for a caller with other requests under way. It waits
+// for them before the check, which stays the last thing before an acknowledgement.
+func (e Epoch) CreateBeside(ctx context.Context, fsys *vfs.FS, name string, data []byte, wait func()) error {
 	err := fsys.WriteFile(ctx, name, data)
-	if err != nil && !errors.Is(err, vfs.ErrExist) {
+	if wait(); err != nil && !errors.Is(err, vfs.ErrExist) {
 		return err
 	}
-	switch checkErr := e.Check(ctx, fsys); {
-	case checkErr == nil:
-		return err
-	case err != nil:
-		return checkErr
-	default:
+	if checkErr := e.Check(ctx, fsys); checkErr != nil {
 		return fmt.Errorf("%s: %w: %w", name, vfs.ErrUnknownOutcome, checkErr)
 	}
+	return err
 }
 
 // Numbers returns the numbered files of a folder, ascending.
