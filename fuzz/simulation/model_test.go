@@ -54,6 +54,8 @@ type model struct {
 	reshaped int64                     // the last repartition, before which no batch need load
 	rewinds  []rewind
 	rotten   []string
+
+	rottenCommits []string // the bytes that each was left with
 }
 
 func newModel() model {

@@ -78,7 +78,8 @@ func afterVersionLine[T any](w *world, data []byte) (value T) {
 func (w *world) observeCommit() bool {
 	number := int64(len(w.history))
 	data, err := w.disk.ReadFile(context.Background(), fmt.Sprint("commits/", number))
-	if err != nil {
+	// What has rotted was looked at when it landed, and did not count.
+	if err != nil || slices.Contains(w.rottenCommits, string(data)) {
 		return false
 	}
 	commit := afterVersionLine[struct {
@@ -179,6 +180,11 @@ func (w *world) rot() {
 	}
 	at := w.chance.Int64N(info.Size)
 	w.must(faultfs.Damage(context.Background(), w.disk, name, oneOf(w.chance, faultfs.Flip(at), faultfs.Flip(at), faultfs.Cut(at), faultfs.Empty(), faultfs.Lengthen(3))))
+	if path.Dir(name) == "commits" {
+		data, err := w.disk.ReadFile(context.Background(), name)
+		w.must(err)
+		w.rottenCommits = append(w.rottenCommits, string(data))
+	}
 	w.rotten, w.needsRepair = append(w.rotten, name), true
 	w.note("storage", "rot", name)
 }
