@@ -45,20 +45,23 @@ func (u *settlingUpload) Commit(ctx context.Context) error {
 		u.stamp.HasChecksum, u.stamp.Size, u.stamp.CRC32C = true, u.size, u.crc
 	}
 
-	inFlight := false // some request went unanswered, and may land at any time
+	var unanswered error // of the last request that may land at any time
 	for failures := 1; ; failures++ {
 		err := u.Upload.Commit(ctx)
 		if err == nil || errors.Is(err, ErrUnknownOutcome) {
 			return err
 		}
-		inFlight = inFlight || isAny(err, ErrUnavailable, context.Canceled, context.DeadlineExceeded)
+		if isAny(err, ErrUnavailable, context.Canceled, context.DeadlineExceeded) {
+			unanswered = err
+		}
+		inFlight := unanswered != nil
 
 		holder, statErr := u.holder(ctx)
 		switch {
 		case statErr == nil && holder.WriteID != "" && holder.WriteID == u.stamp.WriteID:
 			return nil
 		case statErr == nil && holder.WriteID == "" && inFlight && !u.storage.Capabilities().Stamps:
-			return unknownOutcome(err)
+			// Nothing tells whose file it is.
 		case statErr == nil:
 			return ErrExist
 		case errors.Is(statErr, ErrNotExist):
@@ -71,6 +74,9 @@ func (u *settlingUpload) Commit(ctx context.Context) error {
 			return err
 		default:
 			err = fmt.Errorf("%w; looking for the file: %w", err, statErr)
+		}
+		if inFlight && !errors.Is(err, unanswered) {
+			err = fmt.Errorf("%w; on another try: %w", unanswered, err)
 		}
 		return unknownOutcome(err)
 	}

@@ -72,6 +72,14 @@ func TestB1_RetryMeetsItsOwnLateWrite(t *testing.T) {
 	}
 }
 
+func TestUnknownOutcomeNamesTheRequestThatWentUnanswered(t *testing.T) {
+	fsys, _ := faultfs.Wrap(mem.New(nil), faultfs.LandLate(faultfs.Create, "f").Nth(1), faultfs.Fail(faultfs.Create, "f").With(vfs.ErrExist))
+	err := fsys.WriteFile(t.Context(), "f", nil)
+	if !errors.Is(err, vfs.ErrUnknownOutcome) || !errors.Is(err, vfs.ErrUnavailable) || errors.Is(err, vfs.ErrExist) {
+		t.Errorf("WriteFile = %v, want an unknown outcome that says the storage was unavailable", err)
+	}
+}
+
 func TestCommitCancelledInFlight(t *testing.T) {
 	for name, tt := range map[string]struct {
 		pause func(vfs.Op, string) (faultfs.Fault, *faultfs.Gate)
