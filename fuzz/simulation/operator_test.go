@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/holdfast/holdfast/backends/mem"
@@ -20,6 +22,35 @@ type rewind struct{ epoch, batch int64 }
 
 func (m *model) void(epoch, batch int64) bool {
 	return slices.ContainsFunc(m.rewinds, func(r rewind) bool { return epoch < r.epoch && batch > r.batch })
+}
+
+// voidForGood is void by the rewinds whose record has survived. One that rot has
+// emptied passes for a writer's epoch, and a repair forgets any other that is damaged.
+func (w *world) voidForGood(epoch, batch int64) bool {
+	var forgotten int64
+	for _, name := range w.files(epochsDir) {
+		if number, ok := strings.CutSuffix(path.Base(name), ".forgotten"); ok {
+			n, err := strconv.ParseInt(number, 10, 64)
+			w.must(err)
+			forgotten = max(forgotten, n)
+		}
+	}
+	return slices.ContainsFunc(w.rewinds, func(r rewind) bool {
+		record, err := w.disk.Stat(context.Background(), fmt.Sprint(epochsDir, "/", r.epoch))
+		w.must(err)
+		return epoch < r.epoch && batch > r.batch && r.epoch > forgotten && record.Size > 0
+	})
+}
+
+// fits reports whether an entry that was void could follow the history, whole.
+func (w *world) fits(e *entry) bool {
+	present := w.files("state")
+	for dir, id := range e.ids {
+		if !slices.Contains(present, fmt.Sprintf("%s/%d_%s.changelog", dir, e.info.Number+1, id)) {
+			return false
+		}
+	}
+	return e.after == w.history[len(w.history)-1] && fmt.Sprint(w.plans[e.info.Number]) == fmt.Sprint(e.info)
 }
 
 func (w *world) adminOptions() admin.Options { return admin.Options{WorkDir: w.workDir, Parallel: 1} }
@@ -154,7 +185,7 @@ func (w *world) outdate() {
 		p.outdated = true
 	}
 	for _, a := range w.attempts {
-		a.ruledOut = true
+		a.outdated = true
 	}
 }
 

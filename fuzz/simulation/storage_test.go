@@ -90,12 +90,14 @@ func (w *world) observeCommit() bool {
 			Epoch     int64
 		}
 	}](w, data)
-	if w.void(commit.Holdfast.Epoch, number) {
+	revived := w.void(commit.Holdfast.Epoch, number)
+	if revived && w.voidForGood(commit.Holdfast.Epoch, number) {
 		return false
 	}
 	i := slices.IndexFunc(w.attempts, func(a *attempt) bool {
 		// An abandoned batch keeps its watermark, and all attempts to abandon one are alike.
-		return a.published && !a.ruledOut && a.info.Number == number && a.abandons == commit.Holdfast.Abandoned && (a.abandons || a.id == commit.Attempt)
+		return a.published && !a.ruledOut && a.outdated == revived && a.info.Number == number &&
+			a.abandons == commit.Holdfast.Abandoned && (a.abandons || a.id == commit.Attempt)
 	})
 	if i < 0 {
 		w.failf("commits/%d is of no attempt, or of one that was told it had not committed: %s", number, data)
@@ -106,6 +108,9 @@ func (w *world) observeCommit() bool {
 		for partition, ids := range partitions {
 			e.ids[stateengine.StoreID{Operator: operator, Partition: partition}.String()] = ids[0]
 		}
+	}
+	if revived && !w.fits(e) {
+		return false
 	}
 	w.history, w.lastProgress = append(w.history, e), w.now.Load()
 	w.reached = max(w.reached, len(w.history))
@@ -187,6 +192,9 @@ func (w *world) rot() {
 	}
 	w.rotten, w.needsRepair = append(w.rotten, name), true
 	w.note("storage", "rot", name)
+	if path.Dir(name) == epochsDir {
+		w.observeCommit()
+	}
 }
 
 // audit reads every retained batch, as a new process would after all others had died.
