@@ -27,11 +27,9 @@ type attempt struct {
 	id        int64
 	info      checkpoint.Info
 	from      state // kept, since a rewind may make the history forget it
-	after     *entry
 	state     state
 	abandons  bool
 	ruledOut  bool // its writer was told that it did not commit
-	outdated  bool // an operator has changed the history since it began
 	published bool
 }
 
@@ -58,6 +56,7 @@ type model struct {
 	rotten   []string
 
 	rottenCommits []string // the bytes that each was left with
+	lostUpTo      int64    // the newest epoch whose record of a rewind or an undo has rotted
 }
 
 func newModel() model {
@@ -93,9 +92,6 @@ func (w *world) began(batch *checkpoint.Batch) *attempt {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	a := &attempt{id: int64(len(w.attempts)) + 1, info: batch.Info, from: from, state: maps.Clone(from)}
-	if batch.Number > 0 {
-		a.after = w.history[batch.Number-1]
-	}
 	w.attempts, w.plans[batch.Number] = append(w.attempts, a), batch.Info
 	return a
 }

@@ -1,7 +1,10 @@
 package simulation
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -24,33 +27,27 @@ func (m *model) void(epoch, batch int64) bool {
 	return slices.ContainsFunc(m.rewinds, func(r rewind) bool { return epoch < r.epoch && batch > r.batch })
 }
 
-// voidForGood is void by the rewinds whose record has survived. One that rot has
-// emptied passes for a writer's epoch, and a repair forgets any other that is damaged.
-func (w *world) voidForGood(epoch, batch int64) bool {
-	var forgotten int64
-	for _, name := range w.files(epochsDir) {
-		if number, ok := strings.CutSuffix(path.Base(name), ".forgotten"); ok {
-			n, err := strconv.ParseInt(number, 10, 64)
-			w.must(err)
-			forgotten = max(forgotten, n)
-		}
-	}
-	return slices.ContainsFunc(w.rewinds, func(r rewind) bool {
-		record, err := w.disk.Stat(context.Background(), fmt.Sprint(epochsDir, "/", r.epoch))
-		w.must(err)
-		return epoch < r.epoch && batch > r.batch && r.epoch > forgotten && record.Size > 0
-	})
-}
+// beyondThePromises ends a run early, and is no failure.
+const beyondThePromises = "a void entry met a lost record of its rewind"
 
-// fits reports whether an entry that was void could follow the history, whole.
-func (w *world) fits(e *entry) bool {
-	present := w.files("state")
-	for dir, id := range e.ids {
-		if !slices.Contains(present, fmt.Sprintf("%s/%d_%s.changelog", dir, e.info.Number+1, id)) {
-			return false
+// endIfAVoidEntryRevives looks for what the guarantees do not cover: a zombie's
+// entry that only a record which has rotted keeps from counting.
+func (w *world) endIfAVoidEntryRevives() {
+	surviving := model{rewinds: slices.DeleteFunc(slices.Clone(w.rewinds), func(r rewind) bool { return r.epoch <= w.lostUpTo })}
+	if len(surviving.rewinds) == len(w.rewinds) {
+		return
+	}
+	for _, name := range w.files("commits") {
+		var commit struct{ Holdfast struct{ Epoch int64 } }
+		number, err := strconv.ParseInt(path.Base(name), 10, 64)
+		w.must(err)
+		data, err := w.disk.ReadFile(context.Background(), name)
+		w.must(err)
+		_, text, _ := bytes.Cut(data, []byte("\n"))
+		if json.Unmarshal(text, &commit) == nil && w.void(commit.Holdfast.Epoch, number) && !surviving.void(commit.Holdfast.Epoch, number) {
+			w.failure = cmp.Or(w.failure, beyondThePromises)
 		}
 	}
-	return e.after == w.history[len(w.history)-1] && fmt.Sprint(w.plans[e.info.Number]) == fmt.Sprint(e.info)
 }
 
 func (w *world) adminOptions() admin.Options { return admin.Options{WorkDir: w.workDir, Parallel: 1} }
@@ -185,7 +182,7 @@ func (w *world) outdate() {
 		p.outdated = true
 	}
 	for _, a := range w.attempts {
-		a.outdated = true
+		a.ruledOut = true
 	}
 }
 

@@ -65,6 +65,11 @@ func TestSimulation(t *testing.T) {
 	for seed := first; seed <= last; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			w := simulate(t, newScenario(seed))
+			if w.failure == beyondThePromises {
+				t.Logf("ended at step %d: %s", w.now.Load(), w.failure)
+				totals["seeds ended early"]++
+				return
+			}
 			// Of a run in CI, only the output is kept.
 			if os.Getenv("HOLDFAST_TRACE") != "" || w.failure != "" && os.Getenv("CI") == "true" {
 				fmt.Fprint(t.Output(), w.story())

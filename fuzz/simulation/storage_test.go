@@ -41,6 +41,9 @@ func (w *world) files(dir string) (names []string) {
 
 // observe brings the model up to date with a file that may have come or gone.
 func (w *world) observe(changed string) {
+	if changed == anyFile || strings.HasPrefix(changed, "commits/") {
+		w.endIfAVoidEntryRevives()
+	}
 	committed := (changed == anyFile || strings.HasPrefix(changed, "commits/")) && w.observeCommit()
 	if changed == anyFile || strings.HasPrefix(changed, floorsDir) {
 		for _, name := range w.files(floorsDir) {
@@ -90,14 +93,12 @@ func (w *world) observeCommit() bool {
 			Epoch     int64
 		}
 	}](w, data)
-	revived := w.void(commit.Holdfast.Epoch, number)
-	if revived && w.voidForGood(commit.Holdfast.Epoch, number) {
+	if w.void(commit.Holdfast.Epoch, number) {
 		return false
 	}
 	i := slices.IndexFunc(w.attempts, func(a *attempt) bool {
 		// An abandoned batch keeps its watermark, and all attempts to abandon one are alike.
-		return a.published && !a.ruledOut && a.outdated == revived && a.info.Number == number &&
-			a.abandons == commit.Holdfast.Abandoned && (a.abandons || a.id == commit.Attempt)
+		return a.published && !a.ruledOut && a.info.Number == number && a.abandons == commit.Holdfast.Abandoned && (a.abandons || a.id == commit.Attempt)
 	})
 	if i < 0 {
 		w.failf("commits/%d is of no attempt, or of one that was told it had not committed: %s", number, data)
@@ -108,9 +109,6 @@ func (w *world) observeCommit() bool {
 		for partition, ids := range partitions {
 			e.ids[stateengine.StoreID{Operator: operator, Partition: partition}.String()] = ids[0]
 		}
-	}
-	if revived && !w.fits(e) {
-		return false
 	}
 	w.history, w.lastProgress = append(w.history, e), w.now.Load()
 	w.reached = max(w.reached, len(w.history))
@@ -192,8 +190,9 @@ func (w *world) rot() {
 	}
 	w.rotten, w.needsRepair = append(w.rotten, name), true
 	w.note("storage", "rot", name)
-	if path.Dir(name) == epochsDir {
-		w.observeCommit()
+	if epoch, err := strconv.ParseInt(strings.TrimPrefix(name, epochsDir+"/"), 10, 64); err == nil {
+		w.lostUpTo = max(w.lostUpTo, epoch)
+		w.endIfAVoidEntryRevives()
 	}
 }
 
