@@ -55,6 +55,16 @@ func (s *seal) unstage() {
 	}
 }
 
+// follow takes the size and sum of the committed data. They are new only if a
+// layer beneath held bytes back until the commit.
+func (s *seal) follow(stamp *vfs.Stamp) {
+	if s.record.size != stamp.Size || s.record.crc != stamp.CRC32C {
+		s.unstage()
+		s.record.size, s.record.crc = stamp.Size, stamp.CRC32C
+		s.text = s.record.encode(time.Now())
+	}
+}
+
 func (s *seal) create(ctx context.Context) error {
 	if s.staged == nil {
 		return s.bare.WriteFile(ctx, sidecarName(s.name), s.text)

@@ -89,6 +89,12 @@ func (u *upload) Commit(ctx context.Context) (err error) {
 	// Only now is the data's name sure to be durable.
 	if closeErr := u.Close(); errors.Is(closeErr, vfs.ErrUnknownOutcome) {
 		return closeErr
+	} else if closeErr != nil {
+		return fmt.Errorf("%w: %s", vfs.ErrUnknownOutcome, closeErr.Error())
+	}
+	// The sidecar's failed sync may be the data's too, whatever a layer made of Close.
+	if unsealed, ok := errors.AsType[*unsealedError](err); ok && errors.Is(unsealed.cause, vfs.ErrUnknownOutcome) {
+		return unsealed.cause
 	}
 	return err
 }
@@ -108,6 +114,7 @@ func (u *upload) publish(ctx context.Context, seal *seal) error {
 		lookErr = removeFitting(ctx, bare, hadoopName(u.name), hadoopName(sidecarName(u.name)))
 	}
 	if seal != nil {
+		seal.follow(u.stamp)
 		err = seal.publish(ctx)
 	}
 	if err = cmp.Or(err, lookErr); err != nil {

@@ -251,3 +251,37 @@ func TestWrappingTwice(t *testing.T) {
 	_, err = integrity.Check(t.Context(), sub, "f")
 	wantError(t, err, vfs.ErrInvalid)
 }
+
+// gathering is a layer that passes on no byte until the commit.
+type gathering struct{ vfs.Backend }
+
+type gatheredUpload struct {
+	vfs.Upload
+	held bytes.Buffer
+}
+
+func (g gathering) Create(ctx context.Context, req vfs.CreateRequest) (vfs.Upload, error) {
+	inner, err := g.Backend.Create(ctx, req)
+	return &gatheredUpload{Upload: inner}, err
+}
+
+func (u *gatheredUpload) Write(p []byte) (int, error) { return u.held.Write(p) }
+
+func (u *gatheredUpload) Commit(ctx context.Context) error {
+	if _, err := u.held.WriteTo(u.Upload); err != nil {
+		return err
+	}
+	return u.Upload.Commit(ctx)
+}
+
+func TestSidecarOverALayerThatHoldsBytesBack(t *testing.T) {
+	data := noise(1, 50)
+	for _, disk := range []*vfs.FS{mem.New(nil), stampless(), openDir(t, t.TempDir())} {
+		putSealed(t, vfs.Layer(gathering{disk.Backend()}), "f", data)
+		wantNames(t, disk, "f", "f.crc")
+		if report, err := integrity.Check(t.Context(), disk, "f"); err != nil || report.Sidecar != integrity.Sound {
+			t.Errorf("Check = %+v, %v; want a sound sidecar", report, err)
+		}
+		wantContent(t, integrity.Wrap(disk, nil), "f", data)
+	}
+}

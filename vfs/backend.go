@@ -104,7 +104,8 @@ type Upload interface {
 	Commit(ctx context.Context) error
 
 	// Close discards whatever was not published, even if the context is done.
-	// It is called once, last, and never removes the name.
+	// It is called once, last, and never removes the name. A layer passes it on,
+	// with its error: see [CreateRequest.Followed].
 	Close() error
 }
 

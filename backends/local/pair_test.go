@@ -1,6 +1,7 @@
 package local
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -139,6 +140,53 @@ func TestB6_SealedWriteUnderEachFault(t *testing.T) {
 					must(t, powerCut(append(disk.steps, step{op: "acknowledge", path: path})))
 				}
 			})
+		}
+	}
+}
+
+// careless is a layer that alters the error of an upload's Close.
+type careless struct {
+	vfs.Backend
+	alter func(error) error
+}
+
+type carelessUpload struct {
+	vfs.Upload
+	alter func(error) error
+}
+
+func (c careless) Create(ctx context.Context, req vfs.CreateRequest) (vfs.Upload, error) {
+	inner, err := c.Backend.Create(ctx, req)
+	return carelessUpload{inner, c.alter}, err
+}
+
+func (u carelessUpload) Close() error {
+	if err := u.Upload.Close(); err != nil {
+		return u.alter(err)
+	}
+	return nil
+}
+
+// ErrUnsealed would promise that the file is durable.
+func TestB6_FailedFolderSyncUnderACarelessLayer(t *testing.T) {
+	for desc, tt := range map[string]struct {
+		alter        func(error) error
+		sidecarFails bool // so that only Close syncs the folder
+	}{
+		"drops the error":  {func(error) error { return nil }, false},
+		"quotes the error": {func(err error) error { return errors.New(err.Error()) }, true},
+	} {
+		_, disk, root := openSealed(t)
+		fsys := integrity.Wrap(vfs.Layer(careless{disk.open(t, root).Backend(), tt.alter}), nil)
+		must(t, fsys.WriteFile(t.Context(), "first", nil)) // anchors the root
+		disk.fail = func(s step) error {
+			if s.op == "sync folder" || tt.sidecarFails && s.op == "rename" && filepath.Ext(s.to) == ".crc" {
+				return syscall.EIO
+			}
+			return nil
+		}
+		if err := fsys.WriteFile(t.Context(), "f", []byte("data")); !errors.Is(err, vfs.ErrUnknownOutcome) || errors.Is(err, integrity.ErrUnsealed) {
+			t.Errorf("%s: WriteFile: %v; want ErrUnknownOutcome alone", desc, err)
 		}
 	}
 }
