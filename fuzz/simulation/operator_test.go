@@ -31,11 +31,20 @@ func (m *model) void(epoch, batch int64) bool {
 const beyondThePromises = "a void entry met a lost record of its rewind"
 
 // endIfAVoidEntryRevives looks for what the guarantees do not cover: a zombie's
-// entry that only a record which has rotted keeps from counting.
+// commit or floor that only a record which has rotted keeps from counting.
 func (w *world) endIfAVoidEntryRevives() {
 	surviving := model{rewinds: slices.DeleteFunc(slices.Clone(w.rewinds), func(r rewind) bool { return r.epoch <= w.lostUpTo })}
 	if len(surviving.rewinds) == len(w.rewinds) {
 		return
+	}
+	check := func(epoch, batch int64) {
+		if w.void(epoch, batch) && !surviving.void(epoch, batch) {
+			w.failure = cmp.Or(w.failure, beyondThePromises)
+		}
+	}
+	for _, name := range w.files(floorsDir) {
+		floor, epoch := w.parseFloor(path.Base(name))
+		check(epoch, floor)
 	}
 	for _, name := range w.files("commits") {
 		var commit struct{ Holdfast struct{ Epoch int64 } }
@@ -44,8 +53,8 @@ func (w *world) endIfAVoidEntryRevives() {
 		data, err := w.disk.ReadFile(context.Background(), name)
 		w.must(err)
 		_, text, _ := bytes.Cut(data, []byte("\n"))
-		if json.Unmarshal(text, &commit) == nil && w.void(commit.Holdfast.Epoch, number) && !surviving.void(commit.Holdfast.Epoch, number) {
-			w.failure = cmp.Or(w.failure, beyondThePromises)
+		if json.Unmarshal(text, &commit) == nil {
+			check(commit.Holdfast.Epoch, number)
 		}
 	}
 }

@@ -41,7 +41,7 @@ func (w *world) files(dir string) (names []string) {
 
 // observe brings the model up to date with a file that may have come or gone.
 func (w *world) observe(changed string) {
-	if changed == anyFile || strings.HasPrefix(changed, "commits/") {
+	if changed == anyFile || strings.HasPrefix(changed, "commits/") || strings.HasPrefix(changed, floorsDir) {
 		w.endIfAVoidEntryRevives()
 	}
 	committed := (changed == anyFile || strings.HasPrefix(changed, "commits/")) && w.observeCommit()
