@@ -22,6 +22,7 @@ type Options struct {
 	Engine Engine
 
 	// SnapshotEvery is the number of versions between snapshots, 10 by default.
+	// A store that only [DB.CommitUnchanged] moves on waits up to ten times as long.
 	SnapshotEvery int
 	// TrackRows keeps an exact count of each store's rows. It costs a lookup for
 	// each key that is written without being read.

@@ -28,6 +28,15 @@ func (s *store) snapshotIsDue(version int64) bool {
 	return k.snapshotDue || version-k.lastSnapshot >= lag
 }
 
+// unloadedSnapshotIsDue decides for any other. The caller holds mu.
+func (s *store) unloadedSnapshotIsDue(version int64) bool {
+	last := s.upkeep.lastSnapshot
+	if s.upkeep.snapshotDue { // a local fault may have cost that one
+		last = s.ancestry.newestSnapshot()
+	}
+	return version-last >= s.db.idleLag()
+}
+
 // CommitUnchanged commits the version after from with no changes, as Begin and
 // Commit would. It does not count as use of the store, and seldom needs it
 // loaded, so a batch that touches few stores keeps only those in memory.
@@ -65,7 +74,7 @@ func (s *store) commitUnloaded(ctx context.Context, from Ref) (_ Ref, done bool,
 	s.mu.Lock()
 	s.ancestry.extend(next.ancestor(), false)
 	// Of from, since next may yet lose to another attempt, and be deleted.
-	due := from.Version-s.upkeep.lastSnapshot >= s.db.idleLag()
+	due := s.unloadedSnapshotIsDue(from.Version)
 	if due {
 		s.offerUnloaded(from)
 	}

@@ -1,6 +1,8 @@
 package stateengine_test
 
 import (
+	"context"
+	"os"
 	"slices"
 	"testing"
 
@@ -103,6 +105,24 @@ func TestMaintenanceReportsTheLossOfAnUnloadedStore(t *testing.T) {
 		must(t, f.disk.Remove(t.Context(), fileOf(ref, "changelog")))
 		f.check(head, upTo(3))
 	})
+}
+
+func TestUnloadedStoreRetakesASnapshotThatTheLocalDiskLost(t *testing.T) {
+	f := onRocksDB(t)
+	ref := f.start().grow(nil, 3)[3]
+	f.opts.WorkDir = t.TempDir()
+	p := f.start()
+	due := p.idle(ref, idleLag)
+	p.faults.Add(faultfs.Hook(faultfs.Create, "*.pin", func(context.Context, faultfs.Call) error { return os.RemoveAll(f.opts.WorkDir) }).Times(1))
+	if err := p.Maintain(t.Context()); err == nil {
+		t.Fatal("a snapshot was published without its local files")
+	}
+	head := p.idle(due, 3)
+	p.maintain()
+	if zips := f.files(".zip"); len(zips) != 2 || !f.exists(fileOf(due, "zip")) {
+		t.Errorf("snapshots = %q, want those of versions 2 and %d", zips, due.Version)
+	}
+	f.check(head, upTo(3))
 }
 
 func TestRetentionOfAnIdleStoreRunsOnlyWhenItCanDelete(t *testing.T) {

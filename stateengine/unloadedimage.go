@@ -24,7 +24,7 @@ type unloadedImage struct {
 // offerUnloaded has maintenance publish a snapshot of ref. The caller holds mu.
 func (s *store) offerUnloaded(ref Ref) {
 	ref = ref.clone()
-	s.upkeep.lastSnapshot = ref.Version
+	s.upkeep.lastSnapshot, s.upkeep.snapshotDue = ref.Version, false
 	s.upkeep.offer(&upload{
 		image: &unloadedImage{store: s, ref: ref, changed: s.ancestry.changed},
 		files: s.db.files, meter: &s.db.meter, dir: s.dir, epoch: s.db.currentEpoch(), distrust: func(error) {},
