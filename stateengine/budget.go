@@ -17,8 +17,8 @@ import (
 // cached rows are dropped, and then the largest buffer moves to local disk, even
 // in the middle of a transaction.
 //
-// It does not cover the memory engine's rows, or the index and filter of each
-// open SST, which take about 2% of the SST's size.
+// It does not cover the memory engine's rows, the buffers of downloads, or the
+// index and filter of each open SST, which take about 2% of the SST's size.
 type Budget struct {
 	bufferLimit int64
 	cacheBytes  int64

@@ -23,7 +23,12 @@ type nativeEngine struct {
 	native kv.Native
 	slot   *workdir.Slot
 	budget *Budget
+	large  slots // downloads
 }
+
+// largeDownloads bounds those of all loads together. Each holds buffers of up
+// to stored.MostShare, outside the budget, and 200 stores may load at once.
+const largeDownloads = 64
 
 func startNative(opts *Options) (*nativeEngine, error) {
 	native, err := opts.Budget.acquireNative(opts.Engine)
@@ -35,7 +40,7 @@ func startNative(opts *Options) (*nativeEngine, error) {
 		opts.Budget.releaseNative()
 		return nil, err
 	}
-	return &nativeEngine{native, slot, opts.Budget}, nil
+	return &nativeEngine{native, slot, opts.Budget, make(slots, largeDownloads)}, nil
 }
 
 func (e *nativeEngine) kind() layout.Kind { return layout.Zip }
@@ -103,7 +108,11 @@ func (e *nativeEngine) restore(ctx context.Context, l *loader, kind layout.Kind,
 			}
 			group.Go(func() error {
 				defer giveBack()
-				return e.fetch(ctx, l, z, &z.SSTs[i], filepath.Join(dir, sst.Local))
+				fetch := func() error { return e.fetch(ctx, l, z, &z.SSTs[i], filepath.Join(dir, sst.Local)) }
+				if sst.Size > stored.MostShare {
+					return e.large.doWithin(ctx, fetch)
+				}
+				return fetch()
 			})
 		}
 		if err := group.Wait(); err != nil {
