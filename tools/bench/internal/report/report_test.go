@@ -14,7 +14,7 @@ func line(part, side, fields string) string {
 // stateLine is a run of the state workload in which everything takes the given time.
 func stateLine(part, side string, time float64) string {
 	return line(part, side, fmt.Sprintf(`"flags":{"keys":"1000000","budget-mb":"512"},"digest":"1000000:41eced24","max_rss_mb":%g,"rmw_ops_per_s":%g,`+
-		`"load_s":%[3]g,"upload_s":%[3]g,"overwrite_s":%[3]g,"restore_s":%[3]g,"commit_p50_ms":%[3]g,"commit_p99_ms":%[3]g`, 200*time, 300_000/time, time))
+		`"load_s":%[3]g,"upload_s":%[3]g,"overwrite_s":%[3]g,"restore_s":%[3]g,"commit_p50_ms":%[3]g,"commit_p99_ms":%[3]g,"batch_p99_ms":%[3]g`, 200*time, 300_000/time, time))
 }
 
 func statePart() string {

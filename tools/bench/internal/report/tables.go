@@ -46,6 +46,7 @@ var stateMeasures = []measure{
 	{label: "the same, with prefetch", field: "rmw_ops_per_s", atLeast: 3, side: "prefetch"},
 	{label: "commit, p50", field: "commit_p50_ms", atLeast: 4},
 	{label: "commit, p99", field: "commit_p99_ms", atLeast: 4},
+	{label: "whole small batch, p99", field: "batch_p99_ms"},
 }
 
 // Markdown writes the tables of each part that has runs. It leaves out a part
@@ -140,7 +141,7 @@ func (p *page) state() {
 
 	p.limits()
 	for _, m := range stateMeasures {
-		if slices.Contains([]string{"load", "restore", "read-modify-write", "commit, p50"}, m.label) {
+		if m.side == "" {
 			p.limit("row checksums, against none: "+m.label, "row-checksums", holdfast, m.field, 1.05)
 		}
 	}
