@@ -3,7 +3,6 @@ package integrity_test
 import (
 	"errors"
 	"io"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"testing"
@@ -60,9 +59,7 @@ func TestRequestsOfHotPaths(t *testing.T) {
 
 // The bounds are the same for one block and for many: streaming allocates nothing.
 func TestAllocationsOfHotPaths(t *testing.T) {
-	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		t.Skip("the race detector empties pools at random")
-	}
+	testenv.NeedSteadyPools(t)
 	for _, size := range []int{7000, 48 * block} {
 		for _, path := range hotPaths(t, integrity.Wrap(openDir(t, t.TempDir()), nil), noise(1, size)) {
 			file := 0

@@ -78,7 +78,8 @@ func (b *Buffer) makeRoom(size int) {
 	if last := b.log.last().bytes; cap(last)-len(last) < size {
 		size = max(size, int(min(max(b.chunkBytes/2, firstChunkSize), largestChunkSize)))
 		old := b.log.data
-		if b.log.data = append(old, chunk{bytes: make([]byte, 0, size)}); len(old) == cap(old) {
+		b.log.data = append(b.log.data, chunk{bytes: make([]byte, 0, size)})
+		if len(old) == cap(old) {
 			clear(old) // as in Span.Forget
 		}
 		b.chunkBytes += int64(size)
