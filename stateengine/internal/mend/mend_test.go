@@ -170,6 +170,22 @@ func TestRewind(t *testing.T) {
 	}
 }
 
+// Batches before a repartition need not load, until a rewind takes it back.
+func TestARewindToBeforeARepartitionShedsWhatNoLongerLoads(t *testing.T) {
+	disk := dt.Own(t, stateengine.Engine{}, 5).Mount(t)
+	want := dt.State(t, disk, 5)
+	_, err := admin.Repartition(t.Context(), disk, 5, &admin.RepartitionOptions{Target: admin.Target{Apply: true}})
+	dt.Must(t, err)
+	files := dt.Read(t, disk)
+	files.Delete("state/0/0/1_*.changelog")
+	disk = files.Mount(t)
+	dt.WantSound(t, disk, 6)
+	repair(t, disk, rewindTo(5))
+	if dt.WantSound(t, disk, 5); dt.State(t, disk, 5) != want {
+		t.Error("batch 5 has other rows")
+	}
+}
+
 func TestRefusals(t *testing.T) {
 	damaged := dt.Corpus(t, "rocksdb-purged")
 	damaged.Edit("state/0/0/14.changelog", dt.Flip)

@@ -119,6 +119,26 @@ func (p *planner) chooseFirst() {
 			raise(b.Number + 1)
 		}
 	}
+	raise(p.afterExcusedLoss())
+}
+
+// afterExcusedLoss returns the batch after the newest one that does not load,
+// and that has no finding only because of a repartition which the plan takes back.
+func (p *planner) afterExcusedLoss() int64 {
+	count := p.At(p.last).Partitions
+	if !slices.ContainsFunc(p.verdict.Batches, func(b audit.Batch) bool { return b.Number > p.last && p.At(b.Number).Partitions != count }) {
+		return 0
+	}
+	for _, b := range slices.Backward(p.verdict.Batches) {
+		switch {
+		case b.Number >= p.last:
+		case p.At(b.Number).Partitions != count:
+			return 0 // an earlier repartition still excuses it
+		case !b.Loads:
+			return b.Number + 1
+		}
+	}
+	return 0
 }
 
 func (p *planner) loads(batch int64) bool {
