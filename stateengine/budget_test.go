@@ -1,6 +1,8 @@
 package stateengine_test
 
 import (
+	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"testing"
@@ -41,6 +43,29 @@ func TestTransactionsLargerThanTheBudgetSpill(t *testing.T) {
 		}
 		for _, ref := range refs {
 			f.check(ref, rows)
+		}
+	})
+}
+
+// The replay fills the buffer several times, and each version rewrites rows of the one before.
+func TestAReplayLargerThanTheBudgetKeepsTheOrderOfChanges(t *testing.T) {
+	onBothEngines(t, func(t *testing.T, f *fixture) {
+		const limit = 768 << 10
+		f.opts.SnapshotEvery, f.opts.TrackRows = 100, true
+		p, ref, rows := f.start(), stateengine.Ref{}, contents{}
+		for pass := range 6 {
+			changes := contents{}
+			for i := range 6000 {
+				changes[fmt.Sprint("row", pass*1000+i)] = fmt.Sprint(pass)
+			}
+			ref = p.commit(ref, changes)
+			maps.Copy(rows, changes)
+		}
+		f.opts.Budget = budget(t, limit)
+		p = f.start()
+		got := scanAll(t, &p.begin(ref).Rows)
+		if m := p.Metrics(); !maps.Equal(got, rows) || m.Rows != int64(len(rows)) || m.BufferBytes > limit {
+			t.Errorf("%d rows, or other values, and %+v; want %d rows in at most %d bytes", len(got), m, len(rows), limit)
 		}
 	})
 }

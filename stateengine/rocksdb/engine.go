@@ -30,6 +30,10 @@ var settings = []string{
 	// longer wait makes it rare, for a few more runs in each scan.
 	"max_bytes_for_level_base=67108864",
 	"level0_file_num_compaction_trigger=6",
+	// Nothing is written but by ingestion, so only a snapshot ever stalls. That holds
+	// back a writer who outruns compaction, and should not follow every long replay.
+	"level0_slowdown_writes_trigger=80",
+	"level0_stop_writes_trigger=100",
 
 	// A process may hold thousands of databases, each of them a disposable cache.
 	"create_if_missing=true",
