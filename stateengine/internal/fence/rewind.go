@@ -2,6 +2,7 @@ package fence
 
 import (
 	"context"
+	"errors"
 	"path"
 	"slices"
 	"strings"
@@ -52,6 +53,24 @@ type Rewinds map[Epoch]Rewind
 // writer before it would not be fenced.
 const forgottenSuffix = ".forgotten"
 
+// notedSuffix makes the name of an empty file which says that an epoch has a
+// note. Without it, a note that is emptied would pass for a writer's epoch, and
+// a rewind that it cancelled would void acknowledged commits without a word.
+const notedSuffix = ".noted"
+
+// MarkNotes makes the loss of any note so far show as damage.
+func MarkNotes(ctx context.Context, fsys *vfs.FS) error {
+	noted, marked, err := listNotes(ctx, fsys)
+	for i := 0; err == nil && i < len(noted); i++ {
+		if !slices.Contains(marked, noted[i]) {
+			if err = fsys.WriteFile(ctx, noted[i].name()+notedSuffix, nil); errors.Is(err, vfs.ErrExist) {
+				err = nil
+			}
+		}
+	}
+	return err
+}
+
 // Forgetting returns the name of the file that makes a damaged epoch harmless.
 // Its note may have cancelled any earlier rewind, so those are forgotten too:
 // a stalled writer's litter may then show as damage, but no commit turns void.
@@ -60,14 +79,16 @@ func Forgetting(epochFile string) string { return epochFile + forgottenSuffix }
 // ReadRewinds returns the rewinds that have not been cancelled. With an error
 // that names a damaged note, it returns those that stay if that one is forgotten.
 func ReadRewinds(ctx context.Context, fsys *vfs.FS) (Rewinds, error) {
-	noted, err := listNotes(ctx, fsys)
+	noted, marked, err := listNotes(ctx, fsys)
 	if err != nil {
 		return nil, err
 	}
 	rewinds, cancelled := Rewinds{}, map[Epoch]bool{}
 	for _, epoch := range slices.Backward(noted) {
 		data, err := stored.ReadMetadata(ctx, fsys, epoch.name())
-		if err != nil {
+		if errors.Is(err, vfs.ErrNotExist) && slices.Contains(marked, epoch) {
+			return rewinds, stored.Corruptf(epoch.name(), "the file is missing")
+		} else if err != nil {
 			return nil, stored.Listed(epoch.name(), err)
 		}
 		n, err := stored.Unseal[note](data)
@@ -81,25 +102,28 @@ func ReadRewinds(ctx context.Context, fsys *vfs.FS) (Rewinds, error) {
 	return rewinds, nil
 }
 
-// listNotes returns the epochs that have a note which is not forgotten, ascending.
-func listNotes(ctx context.Context, fsys *vfs.FS) ([]Epoch, error) {
-	var noted []Epoch
+// listNotes returns the epochs that have a note which is not forgotten,
+// ascending, and those that are marked as having one.
+func listNotes(ctx context.Context, fsys *vfs.FS) (noted, marked []Epoch, err error) {
 	var forgotten Epoch
 	for info, err := range fsys.List(ctx, layout.Epochs, nil) {
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
-		base, forgets := strings.CutSuffix(path.Base(info.Name), forgottenSuffix)
-		switch number, ok := layout.ParseNumber(base); {
+		suffix := path.Ext(info.Name)
+		switch number, ok := layout.ParseNumber(strings.TrimSuffix(path.Base(info.Name), suffix)); {
 		case !ok || info.IsDir:
-		case forgets:
+		case suffix == forgottenSuffix:
 			forgotten = max(forgotten, Epoch(number))
-		case info.Size > 0:
+		case suffix == notedSuffix:
+			marked = append(marked, Epoch(number))
+		case suffix == "" && info.Size > 0:
 			noted = append(noted, Epoch(number))
 		}
 	}
+	noted = append(noted, marked...)
 	slices.Sort(noted)
-	return slices.DeleteFunc(noted, func(e Epoch) bool { return e <= forgotten }), nil
+	return slices.DeleteFunc(slices.Compact(noted), func(e Epoch) bool { return e <= forgotten }), marked, nil
 }
 
 // Void reports whether a rewind has voided what an epoch wrote about a batch.

@@ -7,19 +7,29 @@ import (
 	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/admin"
 	dt "github.com/holdfast/holdfast/stateengine/internal/damagetest"
+	"github.com/holdfast/holdfast/vfs"
 	"github.com/holdfast/holdfast/vfs/faultfs"
 )
 
 // Epoch 1 is a writer's, 2 a rewind's, and 4 cancels that. With 4 unreadable,
 // the rewind seems to stand, and would void two acknowledged batches.
 func TestADamagedEpochCostsNoBatch(t *testing.T) {
-	for _, epoch := range []string{"1", "2", "4"} {
+	type harm = func(disk *vfs.FS, name string) error
+	lengthen := func(disk *vfs.FS, name string) error {
+		return faultfs.Damage(t.Context(), disk, name, faultfs.Lengthen(1))
+	}
+	empty := func(disk *vfs.FS, name string) error { return faultfs.Damage(t.Context(), disk, name, faultfs.Empty()) }
+	remove := func(disk *vfs.FS, name string) error { return disk.Remove(t.Context(), name) }
+	for _, tt := range []struct {
+		epoch string
+		harm  harm
+	}{{"1", lengthen}, {"2", lengthen}, {"4", lengthen}, {"2", empty}, {"4", empty}, {"2", remove}, {"4", remove}} {
 		disk := dt.Own(t, stateengine.Engine{}, 4).Mount(t)
 		want := dt.State(t, disk, 4)
 		repair(t, disk, rewindTo(2))
 		undo(t, disk)
-		name := "_holdfast/epochs/" + epoch
-		dt.Must(t, faultfs.Damage(t.Context(), disk, name, faultfs.Lengthen(1)))
+		name := "_holdfast/epochs/" + tt.epoch
+		dt.Must(t, tt.harm(disk, name))
 		if report := dt.Verify(t, disk); !dt.Has(report, "error * "+name) {
 			t.Errorf("%s is not blamed: %s", name, dt.Spell(report))
 		}

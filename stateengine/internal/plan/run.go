@@ -244,6 +244,9 @@ func (r *Run) takeEpoch(ctx context.Context) error {
 	if _, err := fence.AcquireRewinding(ctx, r.FS, *r.Rewind); err != nil {
 		return err
 	}
+	if err := fence.MarkNotes(ctx, r.FS); err != nil {
+		return err
+	}
 	earlier, _, err := r.rewinds(ctx)
 	if err != nil {
 		return err

@@ -122,7 +122,11 @@ func (r *Run) cancelRewinds(ctx context.Context) error {
 	for i := 0; err == nil && i < len(own); i++ {
 		_, err = fence.AcquireCancelling(ctx, r.FS, own[i])
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	// Even with nothing to cancel: an earlier run may have been killed just here.
+	return fence.MarkNotes(ctx, r.FS)
 }
 
 func (r *Run) restore(ctx context.Context) error {
