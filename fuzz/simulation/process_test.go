@@ -73,7 +73,14 @@ func (w *world) spawn(kind string, main func(*process)) *process {
 	number := len(w.processes)
 	p := &process{world: w, name: fmt.Sprint(kind, number), calm: w.calm, dice: rand.New(rand.NewPCG(w.seed, uint64(number)+2))}
 	p.ctx, p.kill = context.WithCancel(context.Background())
-	meets := func(f fate) func(faultfs.Call) bool { return func(faultfs.Call) bool { return p.fate == f } }
+	meets := func(f fate) func(faultfs.Call) bool {
+		return func(faultfs.Call) bool {
+			// The race detector does not order a goroutine that blocks in a WaitGroup before synctest.Wait.
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			return p.fate == f
+		}
+	}
 	p.fsys, p.script = faultfs.Wrap(w.disk,
 		faultfs.Hook(faultfs.Any, "*", func(ctx context.Context, c faultfs.Call) error { return p.wait(ctx, c, nil) }),
 		faultfs.Fail(faultfs.Any, "*").With(fmt.Errorf("%w: %w", faultfs.ErrInjected, vfs.ErrPermission)).When(meets(refuse)),

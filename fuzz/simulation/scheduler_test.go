@@ -248,10 +248,13 @@ func (w *world) releaseOne() {
 	if c.Op == faultfs.Remove && w.operator == nil {
 		w.removing(c.Name)
 	}
-	p := c.by
-	if p.fate = w.fateOf(c); p.fate == landLate && w.mustBePrompt(c) {
-		p.fate = unavailable
+	p, fate := c.by, w.fateOf(c)
+	if fate == landLate && w.mustBePrompt(c) {
+		fate = unavailable
 	}
+	w.mu.Lock()
+	p.fate = fate
+	w.mu.Unlock()
 	p.holdsBack = p.holdsBack || p.fate == landLate && changed != ""
 	w.record(line{event: event{who: p.name, what: string(p.fate), call: c.Call}})
 	w.waiting = slices.DeleteFunc(w.waiting, func(c *call) bool { return slices.Contains(calls, c) })
