@@ -97,13 +97,21 @@ func (db *DB) Unload(ctx context.Context, id StoreID) error {
 
 // SetEpoch says under which writer of package checkpoint this process works.
 // Once a later one exists, maintenance stops with [ErrFenced]. An epoch never
-// falls, and SetEpoch returns the one in force. Package checkpoint calls it.
-func (db *DB) SetEpoch(epoch int64) int64 {
+// falls: for one below the DB's, the error matches ErrFenced. Package checkpoint
+// calls it.
+func (db *DB) SetEpoch(epoch int64) error {
 	for {
 		if old := db.epoch.Load(); epoch <= old || db.epoch.CompareAndSwap(old, epoch) {
-			return max(old, epoch)
+			return db.checkEpoch(epoch)
 		}
 	}
+}
+
+func (db *DB) checkEpoch(epoch int64) error {
+	if current := db.epoch.Load(); current > epoch {
+		return fmt.Errorf("%w: the work has epoch %d, and this process has seen %d", ErrFenced, epoch, current)
+	}
+	return nil
 }
 
 func (db *DB) currentEpoch() fence.Epoch { return fence.Epoch(db.epoch.Load()) }

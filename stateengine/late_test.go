@@ -40,7 +40,7 @@ func TestAZipThatLandsAfterItExpiredLendsNothing(t *testing.T) {
 		publish()
 
 		collector := f.start()
-		must(t, collector.Retain(five, 5))
+		must(t, collector.Retain(stateengine.Retention{Head: five, Oldest: 5}))
 		collect := collector.maintainUntil(faultfs.Pause(faultfs.Remove, "*.sst"))
 		must(t, land())
 		if !f.exists(fileOf(two, "zip")) {
@@ -65,7 +65,7 @@ func TestCollectorSparesTheSSTsOfAZipThatCameAndWent(t *testing.T) {
 	five, publishOthers := f.overtake(two)
 
 	stalled := f.start()
-	must(t, stalled.Retain(five, 5))
+	must(t, stalled.Retain(stateengine.Retention{Head: five, Oldest: 5}))
 	listsAgain, secondListing := faultfs.Pause(faultfs.List, storeDir)
 	listsPins, pinListing := faultfs.Pause(faultfs.List, "_holdfast/pins/*")
 	stalled.faults.Add(listsAgain.Nth(2))

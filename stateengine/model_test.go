@@ -120,7 +120,7 @@ func (m *model) retain() {
 	}
 	m.history = m.history[max(0, len(m.history)-1-m.rand.IntN(6)):]
 	m.settled = len(m.history)
-	must(m.t, m.process.Retain(m.history[m.settled-1].ref, m.history[0].ref.Version))
+	must(m.t, m.process.Retain(stateengine.Retention{Head: m.history[m.settled-1].ref, Oldest: m.history[0].ref.Version}))
 	m.process.maintain()
 }
 

@@ -34,15 +34,26 @@ func (s *store) needsPass(goal *retention) bool {
 	return !idled || goal.oldest >= last.until
 }
 
+// A Retention says which versions of a store must stay loadable.
+type Retention struct {
+	// Head is a version that counts for good, as one in package checkpoint's log does.
+	Head Ref
+	// Oldest is the lowest version that anybody may still want.
+	Oldest int64
+	// Epoch is that in which Head was known to count, or 0 outside package
+	// checkpoint. After a rewind, an older epoch's Head would make the new versions
+	// look like attempts that lost, so nothing is deleted once a later epoch exists.
+	Epoch int64
+}
+
 // Retain has maintenance delete what is not needed to load the versions from
-// oldest up to head: older files, other attempts, and SSTs that nothing names.
+// r.Oldest up to r.Head: older files, other attempts, and SSTs that nothing names.
 //
-// head must be a version that counts for good, as one in package checkpoint's
-// log does, and nobody may still want a version below oldest. At least two
-// snapshots stay, with every changelog after the older, so that damage to the
-// newest costs nothing. Package checkpoint calls Retain for the stores in its
-// own process.
-func (db *DB) Retain(head Ref, oldest int64) error {
+// At least two snapshots stay, with every changelog after the older, so that
+// damage to the newest costs nothing. Package checkpoint calls Retain for the
+// stores in its own process.
+func (db *DB) Retain(r Retention) error {
+	head, oldest := r.Head, r.Oldest
 	if err := head.check(); err != nil {
 		return err
 	}
@@ -54,8 +65,14 @@ func (db *DB) Retain(head Ref, oldest int64) error {
 		return err
 	}
 	s.mu.Lock()
-	s.upkeep.retention = &retention{head, oldest, db.currentEpoch()}
+	// Under the lock, so that an older epoch's request never replaces a newer one's.
+	if err = db.checkEpoch(r.Epoch); err == nil {
+		s.upkeep.retention = &retention{head, oldest, fence.Epoch(r.Epoch)}
+	}
 	s.mu.Unlock()
+	if err != nil {
+		return err
+	}
 	s.maintainSoon()
 	return nil
 }

@@ -12,7 +12,7 @@ import (
 
 func (p *process) retain(head stateengine.Ref, oldest int64) {
 	p.t.Helper()
-	must(p.t, p.Retain(head, oldest))
+	must(p.t, p.Retain(stateengine.Retention{Head: head, Oldest: oldest}))
 	p.maintain()
 }
 
@@ -70,7 +70,7 @@ func TestA4_SidecarsDoNotLeak(t *testing.T) {
 		for range 8 {
 			refs = p.grow(refs, 6)
 			p.faults.Add(faultfs.Fail(faultfs.Remove, "*.crc").Times(1))
-			must(t, p.Retain(refs[len(refs)-1], int64(len(refs)-1)))
+			must(t, p.Retain(stateengine.Retention{Head: refs[len(refs)-1], Oldest: int64(len(refs) - 1)}))
 			wantError(t, p.Maintain(t.Context()), faultfs.ErrInjected)
 		}
 		p.maintain()
@@ -197,7 +197,7 @@ func TestCollectorSparesASnapshotThatLandsDuringItsPass(t *testing.T) {
 	publish := writer.maintainUntil(faultfs.Pause(faultfs.Create, "*.zip"))
 
 	collector := f.start()
-	must(t, collector.Retain(refs[2], 2))
+	must(t, collector.Retain(stateengine.Retention{Head: refs[2], Oldest: 2}))
 	collect := collector.maintainUntil(faultfs.Pause(faultfs.List, "_holdfast/pins/*"))
 	must(t, publish()) // and its pin is gone before the collector looks
 	must(t, collect())
@@ -224,14 +224,16 @@ func TestFencedProcessPublishesAndDeletesNothing(t *testing.T) {
 		epoch, err := fence.Acquire(t.Context(), f.disk)
 		must(t, err)
 		p := f.start()
-		p.SetEpoch(int64(epoch))
+		must(t, p.SetEpoch(int64(epoch)))
 		refs := p.grow(nil, 7)
 		ref := p.commit(refs[7], nil)
-		must(t, p.Retain(ref, 8))
+		must(t, p.Retain(stateengine.Retention{Head: ref, Oldest: 8, Epoch: int64(epoch)}))
 
 		epoch, err = fence.Acquire(t.Context(), f.disk)
 		must(t, err)
-		p.SetEpoch(int64(epoch)) // work from the old epoch stays fenced
+		must(t, p.SetEpoch(int64(epoch))) // work from the old epoch stays fenced
+		wantError(t, p.SetEpoch(int64(epoch)-1), stateengine.ErrFenced)
+		wantError(t, p.Retain(stateengine.Retention{Head: ref, Oldest: 8, Epoch: int64(epoch) - 1}), stateengine.ErrFenced)
 		before := f.files(".crc")
 		wantError(t, p.Maintain(t.Context()), stateengine.ErrFenced)
 		if !slices.Equal(f.files(".crc"), before) {

@@ -18,8 +18,13 @@ type FS struct {
 
 // Options configures [New]. A nil *Options means the defaults.
 type Options struct {
-	// Attempts is how often a request is tried when it meets passing faults.
-	// The default is 8; 1 turns retries off.
+	Retry Retry
+}
+
+// Retry bounds how a request is tried again after a passing fault. A zero field
+// means its default.
+type Retry struct {
+	// Attempts is how often a request is tried, 8 times by default. 1 turns retries off.
 	Attempts int
 	// Backoff is the wait before the first retry, 100 ms by default. It doubles
 	// each time, up to 5 seconds.
@@ -32,7 +37,7 @@ func New(backend Backend, opts *Options) *FS {
 	if opts == nil {
 		opts = &Options{}
 	}
-	return Layer(&reliable{backend: backend, retry: backoff.Policy{Attempts: opts.Attempts, First: opts.Backoff}})
+	return Layer(&reliable{backend: backend, retry: backoff.Policy{Attempts: opts.Retry.Attempts, First: opts.Retry.Backoff}})
 }
 
 // Layer returns an FS on a Backend that wraps another FS's [FS.Backend], and

@@ -56,7 +56,7 @@ func (b downBackend) Stat(context.Context, string) (vfs.Info, error) {
 
 func TestRetryOptions(t *testing.T) {
 	calls := 0
-	_, err := vfs.New(downBackend{called: func() { calls++ }}, &vfs.Options{Attempts: 1}).Stat(t.Context(), "f")
+	_, err := vfs.New(downBackend{called: func() { calls++ }}, &vfs.Options{Retry: vfs.Retry{Attempts: 1}}).Stat(t.Context(), "f")
 	if wantError(t, err, vfs.ErrUnavailable); calls != 1 {
 		t.Errorf("%d calls; want 1", calls)
 	}

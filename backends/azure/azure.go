@@ -65,7 +65,7 @@ type Options struct {
 	// seconds by default.
 	StallTimeout time.Duration
 	// Retry bounds the retries of passing faults.
-	Retry *vfs.Options
+	Retry vfs.Retry
 
 	// Transport carries every request, those for tokens included.
 	Transport http.RoundTripper
@@ -107,7 +107,7 @@ func New(ctx context.Context, name string, opts *Options) (*vfs.FS, error) {
 		_ = s.Close()
 		return nil, err
 	}
-	return vfs.New(metadataGuard{backend}, opts.Retry), nil
+	return vfs.New(metadataGuard{backend}, &vfs.Options{Retry: opts.Retry}), nil
 }
 
 // metadataGuard refuses, at Create, the metadata that Azure would refuse at Commit.

@@ -58,7 +58,7 @@ type Options struct {
 	// seconds by default.
 	StallTimeout time.Duration
 	// Retry bounds the retries of passing faults.
-	Retry *vfs.Options
+	Retry vfs.Retry
 
 	// Transport carries every request, and those for tokens, except to the
 	// metadata server.
@@ -103,7 +103,7 @@ func New(ctx context.Context, bucket string, opts *Options) (*vfs.FS, error) {
 		_ = s.Close()
 		return nil, err
 	}
-	return vfs.New(backend, opts.Retry), nil
+	return vfs.New(backend, &vfs.Options{Retry: opts.Retry}), nil
 }
 
 // Scheme opens gs://bucket/folder. The URL's folder and its parameters override

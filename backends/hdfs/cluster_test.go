@@ -22,7 +22,7 @@ import (
 // testBlock is the smallest block that a NameNode allows by default.
 const testBlock = 1 << 20
 
-var quickRetry = &vfs.Options{Attempts: 3, Backoff: time.Millisecond}
+var quickRetry = vfs.Retry{Attempts: 3, Backoff: time.Millisecond}
 
 // A folder is a fresh place on the test cluster.
 type folder struct {

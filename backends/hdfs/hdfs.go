@@ -58,7 +58,7 @@ type Options struct {
 	// large to start again three times as much.
 	Timeout time.Duration
 	// Retry bounds the tries. The default is 5, half a second apart at first.
-	Retry *vfs.Options
+	Retry vfs.Retry
 }
 
 // New returns the FS whose root is the absolute path root. namenode is a
@@ -78,8 +78,8 @@ func New(ctx context.Context, namenode, root string, opts *Options) (*vfs.FS, er
 		return nil, err
 	}
 	// Fewer tries than usual, since each may wait out the timeout.
-	retry := cmp.Or(opts.Retry, &vfs.Options{Attempts: 5, Backoff: 500 * time.Millisecond})
-	return vfs.New(&backend{root: root, layout: cfg.layout, pool: newPool(cfg)}, retry), nil
+	retry := vfs.Retry{Attempts: cmp.Or(opts.Retry.Attempts, 5), Backoff: cmp.Or(opts.Retry.Backoff, 500*time.Millisecond)}
+	return vfs.New(&backend{root: root, layout: cfg.layout, pool: newPool(cfg)}, &vfs.Options{Retry: retry}), nil
 }
 
 // Scheme opens hdfs://host:port/path and hdfs://nameservice/path, and by

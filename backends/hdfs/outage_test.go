@@ -41,7 +41,7 @@ func TestDeadDataNode(t *testing.T) {
 			f, body := newFolder(t), []byte("payload")
 			f.put("old", body)
 			fsys := f.open(func(o *Options) {
-				o.Client.DatanodeDialFunc, o.Retry = hurried(dead(t)), &vfs.Options{Attempts: 1}
+				o.Client.DatanodeDialFunc, o.Retry = hurried(dead(t)), vfs.Retry{Attempts: 1}
 			})
 			_, err := fsys.ReadFile(t.Context(), "old")
 			wantError(t, "ReadFile", err, vfs.ErrUnavailable)

@@ -72,7 +72,7 @@ func TestB7_CutStreamIsNotTheEnd(t *testing.T) {
 	}
 	// These fall in the answer to the request, at its end, and in the first packet's header and checksums.
 	for limit := range int64(60) {
-		fsys := f.open(cutAfter(limit, math.MaxInt, &cuts), func(o *Options) { o.Retry = &vfs.Options{Attempts: 1} })
+		fsys := f.open(cutAfter(limit, math.MaxInt, &cuts), func(o *Options) { o.Retry = vfs.Retry{Attempts: 1} })
 		r, err := fsys.Open(t.Context(), "f")
 		f.must(err)
 		_, err = io.ReadAll(r)

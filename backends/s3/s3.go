@@ -72,7 +72,7 @@ type Options struct {
 	// seconds by default.
 	StallTimeout time.Duration
 	// Retry bounds the retries of passing faults.
-	Retry *vfs.Options
+	Retry vfs.Retry
 
 	// Transport carries every request, those for credentials included.
 	Transport http.RoundTripper
@@ -111,7 +111,7 @@ func New(ctx context.Context, bucket string, opts *Options) (*vfs.FS, error) {
 		_ = s.Close()
 		return nil, err
 	}
-	return vfs.New(newBackend(shared, s), opts.Retry), nil
+	return vfs.New(newBackend(shared, s), &vfs.Options{Retry: opts.Retry}), nil
 }
 
 // Scheme opens s3://bucket/folder, and the same with s3a and s3n. The URL's

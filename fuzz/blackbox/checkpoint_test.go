@@ -54,8 +54,8 @@ func written(t testing.TB, engine stateengine.Engine) (files []file) {
 	values, err := sparkrow.NewCodec[tally]()
 	must(t, err)
 	c, err := checkpoint.Open(ctx, fsys, []checkpoint.Store{
-		{Rows: checkpoint.Rows{Key: keys.Schema(), Value: values.Schema()}},
-		{Operator: 1, Families: map[string]checkpoint.Rows{"list": {}}, RowChecksums: true},
+		{Schema: checkpoint.Schema{Key: keys.Schema(), Value: values.Schema()}},
+		{Operator: 1, Families: map[string]checkpoint.Schema{"list": {}}, RowChecksums: true},
 	}, &checkpoint.Options{
 		Options:    stateengine.Options{Engine: engine, SnapshotEvery: 2},
 		Partitions: partitions, Now: func() time.Time { return time.UnixMilli(1e12) },

@@ -176,14 +176,14 @@ func TestWriterStoresNothingThatItsLimitsWouldRefuse(t *testing.T) {
 			fsys, err := mem.New(nil).WithLimits(vfs.Limits{LogEntry: 2000, Key: 20, Value: 10_000, Block: 30_000, Depth: 10, Partitions: 2})
 			must(t, err)
 			opts := &checkpoint.Options{Options: stateengine.Options{Engine: engine, SnapshotEvery: 1}, Partitions: 3}
-			stores := []checkpoint.Store{{Families: map[string]checkpoint.Rows{}, RowChecksums: true}}
+			stores := []checkpoint.Store{{Families: map[string]checkpoint.Schema{}, RowChecksums: true}}
 			_, err = checkpoint.Open(ctx, fsys, stores, opts)
 			wantLimit(t, "a count of 3", err, "partitions")
 
 			opts.Partitions = 1
 			deep, err := sparkrow.NewCodec[[][][][][][]int]()
 			must(t, err)
-			_, err = checkpoint.Open(ctx, fsys, []checkpoint.Store{{Rows: checkpoint.Rows{Value: deep.Schema()}}}, opts)
+			_, err = checkpoint.Open(ctx, fsys, []checkpoint.Store{{Schema: checkpoint.Schema{Value: deep.Schema()}}}, opts)
 			wantLimit(t, "a deep schema", err, "depth")
 
 			c, err := checkpoint.Open(ctx, fsys, stores, opts)

@@ -32,12 +32,12 @@ type workload struct {
 }
 
 func declaration(batch int64) []checkpoint.Store {
-	rows := checkpoint.Rows{SelfPlaced: true}
-	families := map[string]checkpoint.Rows{"lists": rows}
+	rows := checkpoint.Schema{SelfPlaced: true}
+	families := map[string]checkpoint.Schema{"lists": rows}
 	if batch >= restartEvery {
 		families["late"] = rows
 	}
-	return []checkpoint.Store{{Rows: rows, Families: families}}
+	return []checkpoint.Store{{Schema: rows, Families: families}}
 }
 
 type action int

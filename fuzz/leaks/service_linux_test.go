@@ -21,7 +21,7 @@ import (
 
 const partitions = 2
 
-var stores = []checkpoint.Store{{Families: map[string]checkpoint.Rows{"lists": {}}}}
+var stores = []checkpoint.Store{{Families: map[string]checkpoint.Schema{"lists": {}}}}
 
 // A service is a process that never ends. It has one checkpoint that stays
 // open, and in each round others that come and go.

@@ -60,7 +60,7 @@ const extraFamily = "extra"
 func (s scenario) declarations() []checkpoint.Store {
 	stores := []checkpoint.Store{{}}
 	if s.secondStore {
-		stores = append(stores, checkpoint.Store{Operator: 1, Families: map[string]checkpoint.Rows{extraFamily: {}}, RowChecksums: true})
+		stores = append(stores, checkpoint.Store{Operator: 1, Families: map[string]checkpoint.Schema{extraFamily: {}}, RowChecksums: true})
 	}
 	return stores
 }

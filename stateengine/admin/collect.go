@@ -22,8 +22,8 @@ type CollectOptions struct {
 	// Quarantine also deletes all that changes in place have set aside, and
 	// their records. None of them can then be undone.
 	Quarantine bool
-	// Progress is as in [VerifyOptions].
-	Progress func(files int, bytes int64, storesDone, stores int)
+	// Progress, if set, hears of each file that is read.
+	Progress func(Progress)
 }
 
 // A GarbageKind says why a file can go.

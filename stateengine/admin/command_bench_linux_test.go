@@ -94,7 +94,7 @@ func (c manyCodec) writeOurs(snapshotEvery int) {
 	if rocksdb.Available() {
 		opts.Engine = rocksdb.Engine()
 	}
-	cp, err := checkpoint.Open(ctx, c.fsys, []checkpoint.Store{{Rows: checkpoint.Rows{Key: c.keys.Schema(), Value: c.values.Schema()}}}, &opts)
+	cp, err := checkpoint.Open(ctx, c.fsys, []checkpoint.Store{{Schema: checkpoint.Schema{Key: c.keys.Schema(), Value: c.values.Schema()}}}, &opts)
 	c.check(err)
 	for n := range int64(10) {
 		batch, err := cp.Begin(ctx, func([]string) ([]string, error) { return []string{fmt.Sprint(n)}, nil })

@@ -25,12 +25,11 @@ type CopyOptions struct {
 	Options
 	// Batch is the batch to copy, by default the newest commit.
 	Batch *int64
-	// Location is the URL at which Spark will find the copy. Some operators record
+	// SparkURL is the URL at which Spark will find the copy. Some operators record
 	// the full URI of their schemas; without it, those still lead to the source.
-	Location string
-	// Progress is called after each file, by one goroutine at a time. step is for
-	// people, and the counts start again with each.
-	Progress func(step string, files int, bytes int64)
+	SparkURL string
+	// Progress, if set, hears of each file that is checked or copied.
+	Progress func(Progress)
 }
 
 // Copied describes a finished copy.
@@ -95,7 +94,7 @@ func (c *copier) run(ctx context.Context) (*Copied, error) {
 		return nil, err
 	}
 	target, err := clone.Open(ctx, c.dst, c.source, clone.Options{
-		Command: c.command(), URL: c.opts.Location, Parallel: c.Parallel, Check: c.checkCopy,
+		Command: c.command(), URL: c.opts.SparkURL, Parallel: c.Parallel, Check: c.checkCopy,
 	})
 	if err != nil {
 		return nil, err

@@ -29,7 +29,7 @@ func (c *copier) carry(ctx context.Context, cargo []parcel) error {
 		mu.Lock()
 		defer mu.Unlock()
 		files, bytes = files+1, bytes+p.size
-		c.opts.Progress("Copying", files, bytes)
+		c.opts.Progress(Progress{Step: "Copying", Files: files, Bytes: bytes})
 		return nil
 	})
 }

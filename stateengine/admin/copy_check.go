@@ -58,9 +58,7 @@ func oldestVersion(b *survey.Batch) int64 {
 
 func (c *copier) audit(ctx context.Context, fsys *vfs.FS, step string) (*audit.Result, error) {
 	opts := audit.Options{WorkDir: c.WorkDir, Parallel: c.Parallel, Memory: c.Memory}
-	if c.opts.Progress != nil {
-		opts.Progress = func(t audit.Totals) { c.opts.Progress(step, t.Files, t.Bytes) }
-	}
+	opts.Progress = auditProgress(step, c.opts.Progress)
 	return audit.Run(ctx, fsys, opts)
 }
 

@@ -36,7 +36,7 @@ func (d depot) copiedQuietly(batch int64) depot {
 	var heard strings.Builder
 	_, err := admin.Copy(d.t.Context(), dst.FS, d.ReadOnly(), &admin.CopyOptions{
 		Options: admin.Options{Logger: slog.New(slog.NewTextHandler(&heard, nil))}, Batch: &batch,
-		Progress: func(step string, _ int, _ int64) { heard.WriteString(step + "\n") },
+		Progress: func(p admin.Progress) { heard.WriteString(p.Step + "\n") },
 	})
 	if d.must(err); strings.Contains(heard.String(), "damage") || !strings.Contains(heard.String(), "Copying") {
 		d.t.Errorf("copying batch %d, which is sound:\n%s", batch, &heard)
@@ -108,10 +108,10 @@ func TestCopyTakesOnlyTheBatchAndWhatItDoesNotKnow(t *testing.T) {
 func TestCopyMendsSchemaPaths(t *testing.T) {
 	src, dst := depotOf(t, "corpus/tws-state"), newDepot(t)
 	const location = "s3a://backups/orders"
-	_, err := admin.Copy(t.Context(), dst.FS, src.FS, &admin.CopyOptions{Location: location})
+	_, err := admin.Copy(t.Context(), dst.FS, src.FS, &admin.CopyOptions{SparkURL: location})
 	src.must(err)
 	for d, wantMoved := range map[depot]bool{src: true, dst: false} {
-		report, err := admin.Verify(t.Context(), d.FS, &admin.VerifyOptions{Location: location})
+		report, err := admin.Verify(t.Context(), d.FS, &admin.VerifyOptions{SparkURL: location})
 		src.must(err)
 		if moved := slices.ContainsFunc(report.Findings, func(f admin.Finding) bool { return f.Code == "moved-schema-path" }); moved != wantMoved {
 			t.Errorf("moved = %t, want %t", moved, wantMoved)

@@ -243,7 +243,7 @@ type tally struct {
 	d depot
 }
 
-var tallyStores = []checkpoint.Store{{Rows: checkpoint.Rows{SelfPlaced: true}}}
+var tallyStores = []checkpoint.Store{{Schema: checkpoint.Schema{SelfPlaced: true}}}
 
 func (d depot) openTally(engine stateengine.Engine, keep int) tally {
 	d.t.Helper()

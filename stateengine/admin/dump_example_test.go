@@ -36,7 +36,7 @@ func commitFruit(ctx context.Context, storage *vfs.FS, name string) error {
 	if err != nil {
 		return err
 	}
-	stores := []checkpoint.Store{{Rows: checkpoint.Rows{Key: codec.Schema(), Value: codec.Schema()}}}
+	stores := []checkpoint.Store{{Schema: checkpoint.Schema{Key: codec.Schema(), Value: codec.Schema()}}}
 	cp, err := checkpoint.Open(ctx, storage, stores, &checkpoint.Options{Partitions: 1})
 	if err != nil {
 		return err

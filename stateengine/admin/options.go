@@ -6,6 +6,7 @@ import (
 	"log/slog"
 
 	"github.com/holdfast/holdfast/stateengine"
+	"github.com/holdfast/holdfast/stateengine/internal/audit"
 	"github.com/holdfast/holdfast/vfs"
 )
 
@@ -23,6 +24,25 @@ type Options struct {
 	// Logger hears of damage that was read round, and of files that no checksum
 	// vouches for. By default nothing is logged.
 	Logger *slog.Logger
+}
+
+// Progress says how far a long call has come. A Progress function is called
+// after each file, by one goroutine at a time.
+type Progress struct {
+	// Step is for people, such as "Copying". The counts start again with each.
+	Step  string
+	Files int
+	Bytes int64
+	// Stores is 0 in a step that does not go store by store.
+	StoresDone, Stores int
+}
+
+// auditProgress reports an audit as one step to hear, which may be nil.
+func auditProgress(step string, hear func(Progress)) func(audit.Totals) {
+	if hear == nil {
+		return nil
+	}
+	return func(t audit.Totals) { hear(Progress{step, t.Files, t.Bytes, t.StoresDone, t.Stores}) }
 }
 
 // withDefaults checks the options, and fills in each that is unset.

@@ -33,11 +33,11 @@ type RepairOptions struct {
 	// Engine must be RocksDB where a zip has to be rebuilt, which only Spark's
 	// checkpoint format v2 can require.
 	Engine stateengine.Engine
-	// Location is the URL at which Spark will find the repaired checkpoint.
+	// SparkURL is the URL at which Spark will find the repaired checkpoint.
 	// Without it, schema paths that have moved are left as they are.
-	Location string
-	// Progress is as in [VerifyOptions].
-	Progress func(files int, bytes int64, storesDone, stores int)
+	SparkURL string
+	// Progress, if set, hears of each file that is read.
+	Progress func(Progress)
 }
 
 // Repaired is what [Repair] did, or would do.
@@ -106,7 +106,7 @@ func Repair(ctx context.Context, fsys *vfs.FS, opts *RepairOptions) (*Repaired, 
 }
 
 func (o RepairOptions) job(fsys *vfs.FS) (mend.Job, error) {
-	check, err := VerifyOptions{Options: o.Options, Location: o.Location, Progress: o.Progress}.forAudit(fsys)
+	check, err := VerifyOptions{Options: o.Options, SparkURL: o.SparkURL, Progress: o.Progress}.forAudit(fsys)
 	switch {
 	case err != nil:
 		return mend.Job{}, err

@@ -23,9 +23,9 @@ type Target struct {
 	// To is an empty folder for a new checkpoint, which keeps the batch number and
 	// needs nothing of the source. It excludes Apply and Sink.
 	To *vfs.FS
-	// ToURL is how Spark will name that folder. Some operators record the full URI
+	// SparkURL is how Spark will name that folder. Some operators record the full URI
 	// of their schemas; without it, those still lead to the source.
-	ToURL string
+	SparkURL string
 
 	// Engine is rocksdb.Engine(), which Spark's RocksDB checkpoints need. Without
 	// it, one of ours gets the memory engine's snapshots, which either engine loads.
@@ -167,7 +167,7 @@ func requireSound(ctx context.Context, fsys *vfs.FS, opts *VerifyOptions) error 
 
 func (t Target) run(ctx context.Context, fsys *vfs.FS, req rewrite.Request) (*Rewritten, error) {
 	if t.To != nil {
-		return t.rewritten(rewrite.Into(ctx, t.To, t.ToURL, fsys, req))
+		return t.rewritten(rewrite.Into(ctx, t.To, t.SparkURL, fsys, req))
 	}
 	return t.rewritten(rewrite.InPlace(ctx, fsys, req, t.Apply))
 }

@@ -25,11 +25,11 @@ type VerifyOptions struct {
 	// give the findings of one whole run. Zero Shards means one.
 	Shard, Shards int
 
-	// Location is the URL or absolute path at which Spark finds the checkpoint.
+	// SparkURL is the URL or absolute path at which Spark finds the checkpoint.
 	// Without it, schema paths that have moved go unnoticed.
-	Location string
-	// Progress is called after each file, by one goroutine at a time.
-	Progress func(files int, bytes int64, storesDone, stores int)
+	SparkURL string
+	// Progress, if set, hears of each file that is read.
+	Progress func(Progress)
 }
 
 // A Status is the verdict on a checkpoint.
@@ -123,14 +123,12 @@ func (o VerifyOptions) forAudit(fsys *vfs.FS) (audit.Options, error) {
 		return audit.Options{}, fmt.Errorf("%w: operators and partitions count from 0", vfs.ErrInvalid)
 	}
 	plan := audit.Options{
-		Quick: o.Quick, Location: o.Location, WorkDir: o.WorkDir, Parallel: common.Parallel, Memory: common.Memory, StoresOnly: o.Shard > 0,
+		Quick: o.Quick, Location: o.SparkURL, WorkDir: o.WorkDir, Parallel: common.Parallel, Memory: common.Memory, StoresOnly: o.Shard > 0,
 		Covers: func(id stateengine.StoreID) bool {
 			return o.selects(id) && (id.Operator+id.Partition)%max(o.Shards, 1) == o.Shard
 		},
 	}
-	if o.Progress != nil {
-		plan.Progress = func(t audit.Totals) { o.Progress(t.Files, t.Bytes, t.StoresDone, t.Stores) }
-	}
+	plan.Progress = auditProgress("Checking", o.Progress)
 	return plan, nil
 }
 

@@ -119,9 +119,9 @@ func (c *Checkpoint) takeOver(ctx context.Context) (err error) {
 	if c.epoch, err = fence.Acquire(ctx, c.fsys); err != nil {
 		return err
 	}
-	epochChange.Lock()
-	c.db.SetEpoch(int64(c.epoch))
-	epochChange.Unlock()
+	if err := c.db.SetEpoch(int64(c.epoch)); err != nil {
+		return err
+	}
 	if c.state, err = c.readState(ctx); err != nil || c.state.log.QueryID != "" {
 		return err
 	}

@@ -14,10 +14,10 @@ var (
 	ErrNoMetadata = batchlog.ErrNoMetadata
 	// ErrGap means that a retained entry of offsets/ or commits/ is missing.
 	ErrGap = batchlog.ErrGap
-	// ErrNoState means that there are commits, and nothing under state/.
-	ErrNoState = errors.New("the checkpoint has commits and no state; restore state/, or start again in an empty folder")
-	// ErrNoLogs means that there is state, and no log to say which version counts.
-	ErrNoLogs = errors.New("the checkpoint has state and no logs; restore offsets/ and commits/, or start again in an empty folder")
+	// ErrStateLost means that there are commits, and nothing under state/.
+	ErrStateLost = errors.New("the checkpoint has commits and no state; restore state/, or start again in an empty folder")
+	// ErrLogsLost means that there is state, and no log to say which version counts.
+	ErrLogsLost = errors.New("the checkpoint has state and no logs; restore offsets/ and commits/, or start again in an empty folder")
 	// ErrPartitions means that Options.Partitions is not the checkpoint's count.
 	ErrPartitions = errors.New(`another partition count needs "holdfast repartition"`)
 	// ErrUnfinishedPlan means that a command that changes the checkpoint was cut short.

@@ -19,7 +19,7 @@ import (
 // repeated batch shows.
 
 var (
-	oneStore = []checkpoint.Store{{Rows: checkpoint.Rows{SelfPlaced: true}}}
+	oneStore = []checkpoint.Store{{Schema: checkpoint.Schema{SelfPlaced: true}}}
 	listKey  = []byte("numbers")
 )
 

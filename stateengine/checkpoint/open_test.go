@@ -19,7 +19,7 @@ import (
 func keepingAll() *checkpoint.Options { return &checkpoint.Options{Partitions: 2, KeepBatches: -1} }
 
 var refusals = []error{
-	checkpoint.ErrNoMetadata, checkpoint.ErrGap, checkpoint.ErrNoState, checkpoint.ErrNoLogs, checkpoint.ErrPartitions,
+	checkpoint.ErrNoMetadata, checkpoint.ErrGap, checkpoint.ErrStateLost, checkpoint.ErrLogsLost, checkpoint.ErrPartitions,
 	checkpoint.ErrUnfinishedPlan, checkpoint.ErrWrittenBySpark, stateengine.ErrNewerFormat,
 }
 
@@ -33,9 +33,9 @@ func TestEachRefusalHasItsOwnError(t *testing.T) {
 		mention    string
 	}{
 		{desc: "no metadata", remove: []string{"metadata"}, want: checkpoint.ErrNoMetadata, mention: "metadata: corrupt"},
-		{desc: "no state", remove: []string{"state"}, want: checkpoint.ErrNoState, mention: "restore state/"},
-		{desc: "no logs", remove: []string{"offsets", "commits"}, want: checkpoint.ErrNoLogs, mention: "restore offsets/"},
-		{desc: "only state", remove: []string{"offsets", "commits", "metadata", "_holdfast"}, want: checkpoint.ErrNoLogs, mention: "state/0/0/1_"},
+		{desc: "no state", remove: []string{"state"}, want: checkpoint.ErrStateLost, mention: "restore state/"},
+		{desc: "no logs", remove: []string{"offsets", "commits"}, want: checkpoint.ErrLogsLost, mention: "restore offsets/"},
+		{desc: "only state", remove: []string{"offsets", "commits", "metadata", "_holdfast"}, want: checkpoint.ErrLogsLost, mention: "state/0/0/1_"},
 		{desc: "no commits", remove: []string{"commits"}, want: checkpoint.ErrGap, mention: "commits/0"},
 		{desc: "no offsets", remove: []string{"offsets"}, want: checkpoint.ErrGap, mention: "offsets/4"},
 		{desc: "a commit in the middle", remove: []string{"commits/2"}, want: checkpoint.ErrGap, mention: "commits/2"},

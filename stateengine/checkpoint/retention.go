@@ -2,7 +2,6 @@ package checkpoint
 
 import (
 	"context"
-	"fmt"
 	"sync"
 
 	"github.com/holdfast/holdfast/stateengine"
@@ -59,21 +58,6 @@ func (c *Checkpoint) logTrimming(ctx context.Context, err error) {
 	}
 }
 
-// epochChange keeps a DB's epoch from rising between a look at it and a call of Retain.
-var epochChange sync.Mutex
-
-// underEpoch raises the DB to an epoch and runs use, unless it has seen a later
-// one. Retention that an older epoch asks for must not run under a newer one:
-// after a rewind, it would take the new versions for attempts that lost.
-func underEpoch(db *stateengine.DB, epoch fence.Epoch, use func() error) error {
-	epochChange.Lock()
-	defer epochChange.Unlock()
-	if current := db.SetEpoch(int64(epoch)); current > int64(epoch) {
-		return fmt.Errorf("%w: the work has epoch %d, and this process has seen %d", stateengine.ErrFenced, epoch, current)
-	}
-	return use()
-}
-
 // retainLocalStores hands the floor to this process's stores. A delegated one
 // gets it with its next Work.
 func (b *Batch) retainLocalStores() {
@@ -84,7 +68,7 @@ func (b *Batch) retainLocalStores() {
 		}
 		if oldest := c.upkeep.due(ref, b.state.log.Floor); oldest > 0 {
 			// This fails only in a DB that is closed, or that a successor has taken over.
-			_ = underEpoch(c.db, c.epoch, func() error { return c.db.Retain(ref, oldest) })
+			_ = c.db.Retain(stateengine.Retention{Head: ref, Oldest: oldest, Epoch: int64(c.epoch)})
 		}
 	}
 }

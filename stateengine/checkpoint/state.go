@@ -55,7 +55,7 @@ func (c *Checkpoint) readState(ctx context.Context) (s state, err error) {
 	}
 	s.log, s.head = *log, head
 	if stateBefore != "" && head.Last == nil && head.Pending == nil && len(log.Rewinds) == 0 {
-		return s, fmt.Errorf("%w: %w", stored.Corruptf(layout.Offsets, "it has no entry, and %s exists", stateBefore), ErrNoLogs)
+		return s, fmt.Errorf("%w: %w", stored.Corruptf(layout.Offsets, "it has no entry, and %s exists", stateBefore), ErrLogsLost)
 	}
 	if err := c.joinDeclarations(ctx, &s); err != nil {
 		return s, err
@@ -64,7 +64,7 @@ func (c *Checkpoint) readState(ctx context.Context) (s state, err error) {
 		if name, err := firstFile(ctx, c.fsys, layout.State, isVersioned); err != nil {
 			return s, err
 		} else if name == "" {
-			return s, fmt.Errorf("%w: %w", stored.Corruptf(layout.State, "it has no file, and batch %d is committed", head.Last.Number), ErrNoState)
+			return s, fmt.Errorf("%w: %w", stored.Corruptf(layout.State, "it has no file, and batch %d is committed", head.Last.Number), ErrStateLost)
 		}
 	}
 	return s, nil

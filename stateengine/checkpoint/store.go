@@ -24,11 +24,11 @@ type Store struct {
 	Operator int
 	Name     string // as in stateengine.StoreID
 
-	// Rows describes the default family.
-	Rows
+	// Schema describes the default family.
+	Schema
 	// Families describes the other column families. If it is nil, the store can
 	// never have any.
-	Families map[string]Rows
+	Families map[string]Schema
 	// DropFamilies names families of earlier runs, which the next batch deletes.
 	DropFamilies []string
 
@@ -36,10 +36,10 @@ type Store struct {
 	RowChecksums bool
 }
 
-// Rows describes the rows of a column family, so that Spark and the holdfast
+// Schema describes the rows of a column family, so that Spark and the holdfast
 // command can show and repartition them without the program's code. Nothing
 // checks rows against it as they are written.
-type Rows struct {
+type Schema struct {
 	// Key and Value are schemas from package sparkrow. One with no fields means
 	// opaque bytes.
 	Key, Value sparkrow.Schema
@@ -101,7 +101,7 @@ func (s Store) entry() (catalog.Store, error) {
 		return entry, errors.New(`an operator is not negative, and a name has only ASCII letters, digits, "-" and "_"`)
 	}
 	if _, taken := s.Families[catalog.DefaultFamily]; taken || slices.Contains(s.DropFamilies, catalog.DefaultFamily) {
-		return entry, errors.New("the default family is described by Rows, and cannot be dropped")
+		return entry, errors.New("the default family is described by Schema, and cannot be dropped")
 	}
 	entry.Families = []catalog.Family{s.entryFor(catalog.DefaultFamily)}
 	errs := []error{s.check()}
@@ -116,7 +116,7 @@ func (s Store) entry() (catalog.Store, error) {
 	return entry, errors.Join(errs...)
 }
 
-func (r Rows) check() error {
+func (r Schema) check() error {
 	for _, column := range r.PartitionBy {
 		if column < 0 || column >= len(r.Key.Fields) || r.SelfPlaced {
 			return fmt.Errorf("PartitionBy has %d, with %d fields in the key and SelfPlaced %t", column, len(r.Key.Fields), r.SelfPlaced)
@@ -125,7 +125,7 @@ func (r Rows) check() error {
 	return schemafile.KeyLayout{PrefixColumns: r.PrefixColumns, OrderColumns: r.OrderColumns}.Check(r.Key)
 }
 
-func (r Rows) entryFor(name string) catalog.Family {
+func (r Schema) entryFor(name string) catalog.Family {
 	orOpaque := func(schema sparkrow.Schema) *sparkrow.Schema {
 		if len(schema.Fields) == 0 {
 			return nil

@@ -18,8 +18,8 @@ func schemaOf[T any](t *testing.T) sparkrow.Schema {
 	return codec.Schema()
 }
 
-func rowsOf[K, V any](t *testing.T) checkpoint.Rows {
-	return checkpoint.Rows{Key: schemaOf[K](t), Value: schemaOf[V](t)}
+func rowsOf[K, V any](t *testing.T) checkpoint.Schema {
+	return checkpoint.Schema{Key: schemaOf[K](t), Value: schemaOf[V](t)}
 }
 
 type (
@@ -40,18 +40,18 @@ func declared(t *testing.T, disk *vfs.FS, stores ...checkpoint.Store) *writer {
 
 func TestIncompatibleDeclarationIsRefused(t *testing.T) {
 	disk, first := mem.New(nil), rowsOf[user, total](t)
-	declared(t, disk, checkpoint.Store{Rows: first}).run(1)
+	declared(t, disk, checkpoint.Store{Schema: first}).run(1)
 	byRegion := first
 	byRegion.PartitionBy = []int{0}
 	for mention, store := range map[string]checkpoint.Store{
-		"count":         {Rows: rowsOf[user, struct{ Count int32 }](t)},
-		"extra":         {Rows: rowsOf[user, struct{ Count, Extra int64 }](t)},
-		"name":          {Rows: rowsOf[struct{ Region string }, total](t)},
+		"count":         {Schema: rowsOf[user, struct{ Count int32 }](t)},
+		"extra":         {Schema: rowsOf[user, struct{ Count, Extra int64 }](t)},
+		"name":          {Schema: rowsOf[struct{ Region string }, total](t)},
 		"opaque":        {},
-		"PartitionBy":   {Rows: byRegion},
-		"families":      {Rows: first, Families: map[string]checkpoint.Rows{}},
-		"row checksums": {Rows: first, RowChecksums: true},
-		"not declared":  {Rows: first, Name: "renamed"},
+		"PartitionBy":   {Schema: byRegion},
+		"families":      {Schema: first, Families: map[string]checkpoint.Schema{}},
+		"row checksums": {Schema: first, RowChecksums: true},
+		"not declared":  {Schema: first, Name: "renamed"},
 	} {
 		_, err := tryOpen(t, disk, []checkpoint.Store{store}, small())
 		wantError(t, err, sparkrow.ErrIncompatible, mention, `store "default" of operator 0`)
@@ -63,10 +63,10 @@ func TestSenselessDeclarationIsRefused(t *testing.T) {
 		{{}, {Name: "default"}},
 		{{Operator: -1}},
 		{{Name: "a/b"}},
-		{{Rows: checkpoint.Rows{PartitionBy: []int{0}}}},
-		{{Rows: checkpoint.Rows{Key: schemaOf[user](t), PrefixColumns: 3}}},
-		{{Families: map[string]checkpoint.Rows{"default": {}}}},
-		{{Families: map[string]checkpoint.Rows{"a": {}}, DropFamilies: []string{"a"}}},
+		{{Schema: checkpoint.Schema{PartitionBy: []int{0}}}},
+		{{Schema: checkpoint.Schema{Key: schemaOf[user](t), PrefixColumns: 3}}},
+		{{Families: map[string]checkpoint.Schema{"default": {}}}},
+		{{Families: map[string]checkpoint.Schema{"a": {}}, DropFamilies: []string{"a"}}},
 	} {
 		_, err := tryOpen(t, mem.New(nil), stores, nil)
 		wantError(t, err, vfs.ErrInvalid)
@@ -75,25 +75,25 @@ func TestSenselessDeclarationIsRefused(t *testing.T) {
 
 func TestGrownValueLeavesSparkTheFirstSchema(t *testing.T) {
 	disk := mem.New(nil)
-	declared(t, disk, checkpoint.Store{Rows: rowsOf[user, grown](t)}).prepared() // which never commits
-	declared(t, disk, checkpoint.Store{Rows: rowsOf[user, total](t)}).run(1)
-	declared(t, disk, checkpoint.Store{Rows: rowsOf[user, grown](t)}).run(1)
+	declared(t, disk, checkpoint.Store{Schema: rowsOf[user, grown](t)}).prepared() // which never commits
+	declared(t, disk, checkpoint.Store{Schema: rowsOf[user, total](t)}).run(1)
+	declared(t, disk, checkpoint.Store{Schema: rowsOf[user, grown](t)}).run(1)
 
 	data, err := disk.ReadFile(t.Context(), "state/0/0/_metadata/schema")
 	must(t, err)
 	if file, err := schemafile.Parse(data); err != nil || !file.Families[0].Value.Equal(schemaOf[total](t)) {
 		t.Errorf("Spark's schema file = %+v, %v", file, err)
 	}
-	_, err = tryOpen(t, disk, []checkpoint.Store{{Rows: rowsOf[user, total](t)}}, small())
+	_, err = tryOpen(t, disk, []checkpoint.Store{{Schema: rowsOf[user, total](t)}}, small())
 	wantError(t, err, sparkrow.ErrIncompatible, "note")
 }
 
 func TestStoresAndFamiliesComeAndFamiliesGo(t *testing.T) {
 	disk, added := mem.New(nil), stateengine.StoreID{Operator: 1, Partition: 1, Name: "added"}
 	store := func(drop []string, names ...string) checkpoint.Store {
-		s := checkpoint.Store{Operator: added.Operator, Name: added.Name, Families: map[string]checkpoint.Rows{}, DropFamilies: drop}
+		s := checkpoint.Store{Operator: added.Operator, Name: added.Name, Families: map[string]checkpoint.Schema{}, DropFamilies: drop}
 		for _, name := range names {
-			s.Families[name] = checkpoint.Rows{}
+			s.Families[name] = checkpoint.Schema{}
 		}
 		return s
 	}

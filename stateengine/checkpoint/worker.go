@@ -10,7 +10,6 @@ import (
 
 	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/internal/changelog"
-	"github.com/holdfast/holdfast/stateengine/internal/fence"
 	"github.com/holdfast/holdfast/stateengine/internal/history"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/stateengine/internal/stored"
@@ -37,17 +36,16 @@ type Work struct {
 // Begin starts the work's transaction in a DB on the same checkpoint. The DB's
 // maintenance then runs under the epoch of the process that holds the log.
 func (w Work) Begin(ctx context.Context, db *stateengine.DB) (*stateengine.Txn, error) {
-	if err := underEpoch(db, fence.Epoch(w.Epoch), func() error {
-		if w.RetainFrom <= 0 {
-			return nil
-		}
-		return db.Retain(w.From, w.RetainFrom)
-	}); err != nil {
+	err := db.SetEpoch(w.Epoch)
+	if err == nil && w.RetainFrom > 0 {
+		err = db.Retain(stateengine.Retention{Head: w.From, Oldest: w.RetainFrom, Epoch: w.Epoch})
+	}
+	if err != nil {
 		return nil, err
 	}
 	txn, err := db.Begin(ctx, w.From)
 	if errors.Is(err, vfs.ErrCorrupt) { // the DB may have moved to a later epoch meanwhile
-		err = cmp.Or(underEpoch(db, fence.Epoch(w.Epoch), func() error { return nil }), err)
+		err = cmp.Or(db.SetEpoch(w.Epoch), err)
 	}
 	for i := 0; err == nil && i < len(w.DropFamilies); i++ {
 		err = txn.DropFamily(w.DropFamilies[i])

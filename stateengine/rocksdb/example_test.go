@@ -28,7 +28,7 @@ func TestOpensOnlyWhereAvailable(t *testing.T) {
 	if err == nil {
 		defer db.Close()
 	}
-	if rocksdb.Available() && err != nil || !rocksdb.Available() && !errors.Is(err, rocksdb.ErrUnavailable) {
+	if rocksdb.Available() && err != nil || !rocksdb.Available() && !errors.Is(err, rocksdb.ErrNotLinked) {
 		t.Errorf("Open = %v, where Available is %t", err, rocksdb.Available())
 	}
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/holdfast/holdfast/stateengine/internal/kv"
 )
 
-// ErrUnavailable is what opening the engine gives in a build without RocksDB.
-var ErrUnavailable = kv.ErrUnavailable
+// ErrNotLinked is what opening the engine gives in a build without RocksDB.
+var ErrNotLinked = kv.ErrNotLinked
 
 // Engine returns the value for [stateengine.Options].Engine.
 func Engine() stateengine.Engine { return kv.NewEngine(start) }

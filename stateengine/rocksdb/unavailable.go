@@ -12,5 +12,5 @@ import (
 func Available() bool { return false }
 
 func start(int64) (kv.Native, error) {
-	return nil, fmt.Errorf("%w, or use the memory engine", ErrUnavailable)
+	return nil, fmt.Errorf(`%w; link it as docs/install.md shows, or use the memory engine`, ErrNotLinked)
 }

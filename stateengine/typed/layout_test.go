@@ -15,7 +15,7 @@ import (
 	"github.com/holdfast/holdfast/stateengine/typed"
 )
 
-func decoderFor(rows checkpoint.Rows, earlier ...sparkrow.Schema) *staterow.Decoder {
+func decoderFor(rows checkpoint.Schema, earlier ...sparkrow.Schema) *staterow.Decoder {
 	spec := staterow.Spec{Earlier: map[int16]sparkrow.Schema{}, Family: schemafile.Family{
 		Key: rows.Key, Value: rows.Value,
 		Layout: schemafile.KeyLayout{PrefixColumns: rows.PrefixColumns, OrderColumns: rows.OrderColumns},

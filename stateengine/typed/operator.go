@@ -38,7 +38,7 @@ type Operator[K any] struct {
 // A family is a column family that a variable has declared.
 type family struct {
 	name string
-	rows checkpoint.Rows
+	rows checkpoint.Schema
 }
 
 // NewOperator returns an operator with no variables. id tells it from the
@@ -60,7 +60,7 @@ func (op *Operator[K]) Store() (checkpoint.Store, error) {
 	if op.err != nil {
 		return checkpoint.Store{}, op.err
 	}
-	store := checkpoint.Store{Operator: op.id, Families: map[string]checkpoint.Rows{}, RowChecksums: op.opts.RowChecksums}
+	store := checkpoint.Store{Operator: op.id, Families: map[string]checkpoint.Schema{}, RowChecksums: op.opts.RowChecksums}
 	for _, f := range op.families {
 		store.Families[f.name] = f.rows
 	}
@@ -90,7 +90,7 @@ func (op *Operator[K]) refuse(what string, err error) {
 	}
 }
 
-func (op *Operator[K]) declare(name string, rows checkpoint.Rows) *family {
+func (op *Operator[K]) declare(name string, rows checkpoint.Schema) *family {
 	if slices.ContainsFunc(op.families, func(f *family) bool { return f.name == name }) {
 		op.refuse(fmt.Sprintf("%q", name), errors.New("it is declared twice"))
 	}

@@ -10,7 +10,7 @@ type Value[K, V any] struct {
 // NewValue declares a value. K is inferred: NewValue[int64](op, "count", nil).
 func NewValue[V, K any](op *Operator[K], name string, opts *Options) *Value[K, V] {
 	s := &Value[K, V]{}
-	s.v.declare(op, name, opts, checkpoint.Rows{Key: op.schema}, s.v.expireRow)
+	s.v.declare(op, name, opts, checkpoint.Schema{Key: op.schema}, s.v.expireRow)
 	return s
 }
 

@@ -42,7 +42,7 @@ func (a address) stored() []byte {
 
 // declare adds the variable's families to op. rows lacks only its Value. expire
 // deletes what is due at an address.
-func (v *variable[K, V]) declare(op *Operator[K], name string, opts *Options, rows checkpoint.Rows, expire func(*partition, address, int64) error) {
+func (v *variable[K, V]) declare(op *Operator[K], name string, opts *Options, rows checkpoint.Schema, expire func(*partition, address, int64) error) {
 	var ttl time.Duration
 	if opts != nil {
 		ttl = opts.TTL

@@ -67,7 +67,7 @@ func (b *storesBench) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	cp, err := checkpoint.Open(ctx, b.fsys, []checkpoint.Store{{Rows: checkpoint.Rows{SelfPlaced: true}}},
+	cp, err := checkpoint.Open(ctx, b.fsys, []checkpoint.Store{{Schema: checkpoint.Schema{SelfPlaced: true}}},
 		&checkpoint.Options{Options: opts, Partitions: r.Stores})
 	if err != nil {
 		return err

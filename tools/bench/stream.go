@@ -106,7 +106,7 @@ func (b *streamBench) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	b.cp, err = checkpoint.Open(ctx, b.fsys.Observe(b.traffic.observe), []checkpoint.Store{{Rows: checkpoint.Rows{SelfPlaced: true}}},
+	b.cp, err = checkpoint.Open(ctx, b.fsys.Observe(b.traffic.observe), []checkpoint.Store{{Schema: checkpoint.Schema{SelfPlaced: true}}},
 		&checkpoint.Options{Options: opts, Partitions: int(b.partitions)})
 	if err != nil {
 		return err

@@ -110,7 +110,7 @@ func (b *tripsBench) open(ctx context.Context) (*checkpoint.Checkpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	return checkpoint.Open(ctx, vfs.Layer(&b.storage), []checkpoint.Store{{Rows: checkpoint.Rows{SelfPlaced: true}}},
+	return checkpoint.Open(ctx, vfs.Layer(&b.storage), []checkpoint.Store{{Schema: checkpoint.Schema{SelfPlaced: true}}},
 		&checkpoint.Options{Options: opts, Partitions: b.result.Partitions})
 }
 

@@ -36,7 +36,7 @@ starts on it until it is whole. It is safe to kill and run again.` + exitHelp("c
 		},
 	}
 	cmd.Flags().Int64Var(&batch, "batch", 0, "copy batch `N` (default: the newest commit)")
-	cmd.Flags().StringVar(&opts.Location, "spark-url", "", "the `URL` by which Spark will name DST, if that is not DST")
+	cmd.Flags().StringVar(&opts.SparkURL, "spark-url", "", "the `URL` by which Spark will name DST, if that is not DST")
 	return cmd
 }
 
@@ -56,12 +56,10 @@ func (a *app) copyCheckpoint(ctx context.Context, from, to string, opts admin.Co
 	}
 	var done func()
 	opts.Options, done = a.adminOptions()
-	if opts.Location == "" {
-		opts.Location = sparkURL(to)
+	if opts.SparkURL == "" {
+		opts.SparkURL = sparkURL(to)
 	}
-	opts.Progress = func(step string, files int, bytes int64) {
-		a.stderr.Status("%s: %s (%s)", step, console.Count(files, "file"), console.Bytes(bytes))
-	}
+	opts.Progress = a.showProgress
 	copied, err := admin.Copy(ctx, dst, src, &opts)
 	a.stderr.ClearStatus()
 	if done(); err != nil {

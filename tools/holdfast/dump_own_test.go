@@ -57,8 +57,8 @@ func openScoreboard(t *testing.T, disk *vfs.FS, store checkpoint.Store, opts che
 	return scoreboard{t, cp}
 }
 
-func scoreRows(t *testing.T) checkpoint.Rows {
-	return checkpoint.Rows{Key: schemaOf[userKey](t), Value: schemaOf[scoreValue](t), SelfPlaced: true}
+func scoreRows(t *testing.T) checkpoint.Schema {
+	return checkpoint.Schema{Key: schemaOf[userKey](t), Value: schemaOf[scoreValue](t), SelfPlaced: true}
 }
 
 func (s scoreboard) commit(offset string, change func(*stateengine.Txn)) {
@@ -90,7 +90,7 @@ func TestReadingOurOwnCheckpoints(t *testing.T) {
 			sh, disk := newShell(t), mem.New(nil)
 			sh.mount("mem", disk)
 			opts := checkpoint.Options{Partitions: 2, Options: stateengine.Options{Engine: engine, SnapshotEvery: 2}}
-			store := checkpoint.Store{Rows: scoreRows(t), RowChecksums: true, Families: map[string]checkpoint.Rows{"blobs": {}}}
+			store := checkpoint.Store{Schema: scoreRows(t), RowChecksums: true, Families: map[string]checkpoint.Schema{"blobs": {}}}
 			first := openScoreboard(t, disk, store, opts)
 			sh.run(exit.Failed, "dump", "mem://x").complains("no committed batch")
 			sh.run(exit.OK, "inspect", "mem://x", "--html", "new.html").shows("Committed   none")
@@ -103,7 +103,7 @@ func TestReadingOurOwnCheckpoints(t *testing.T) {
 
 			// A later run adds a field and a family, and drops a family.
 			store.Value, store.DropFamilies = schemaOf[notedScore](t), []string{"blobs"}
-			store.Families = map[string]checkpoint.Rows{"recent": {Value: schemaOf[scoreValue](t), List: true}}
+			store.Families = map[string]checkpoint.Schema{"recent": {Value: schemaOf[scoreValue](t), List: true}}
 			openScoreboard(t, disk, store, opts).commit("last", func(txn *stateengine.Txn) {
 				must(t, txn.Put(storedRow(t, userKey{"bob"}), storedRow(t, notedScore{2, new("up")})))
 				must(t, txn.Delete(storedRow(t, userKey{"cid"})))
@@ -139,7 +139,7 @@ func TestStoredTextStaysText(t *testing.T) {
 	hostile := []string{"=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t=1", "'quoted", "＝1", `a";=1`, "two\nlines", "\x1b[2J", "\u009b2J", "\u202eevil", "\x7f", "", markup}
 	sh, disk := newShell(t), mem.New(nil)
 	sh.mount("mem", disk)
-	store := checkpoint.Store{Rows: scoreRows(t), Families: map[string]checkpoint.Rows{}}
+	store := checkpoint.Store{Schema: scoreRows(t), Families: map[string]checkpoint.Schema{}}
 	store.Key.Fields[0].Name = "\x1b" + markup
 	board := openScoreboard(t, disk, store, checkpoint.Options{Partitions: 1})
 	board.score(-5, hostile...)
@@ -196,7 +196,7 @@ func TestReadingBesideRetention(t *testing.T) {
 		} {
 			t.Run(fmt.Sprint(tt.command, trigger), func(t *testing.T) {
 				sh, disk := newShell(t), mem.New(nil)
-				board := openScoreboard(t, disk, checkpoint.Store{Rows: scoreRows(t)},
+				board := openScoreboard(t, disk, checkpoint.Store{Schema: scoreRows(t)},
 					checkpoint.Options{Partitions: 1, KeepBatches: 2, Options: stateengine.Options{SnapshotEvery: 2}})
 				run := func(from, to int64) {
 					for score := from; score < to; score++ {
@@ -220,7 +220,7 @@ func TestReadingBesideRetention(t *testing.T) {
 
 func TestDumpThatRetentionCutsShortFails(t *testing.T) {
 	sh, disk := newShell(t), mem.New(nil)
-	board := openScoreboard(t, disk, checkpoint.Store{Rows: scoreRows(t)},
+	board := openScoreboard(t, disk, checkpoint.Store{Schema: scoreRows(t)},
 		checkpoint.Options{Partitions: 1, KeepBatches: 2, Options: stateengine.Options{SnapshotEvery: 1}})
 	users := make([]string, 3000)
 	for i := range users {

@@ -52,7 +52,7 @@ func (a *app) collect(ctx context.Context, url string, keep int, opts admin.Coll
 	if err != nil {
 		return err
 	}
-	opts.WorkDir, opts.Progress = a.workDir, a.showReading
+	opts.WorkDir, opts.Progress = a.workDir, a.showProgress
 	found, err := admin.Collect(ctx, fsys, keep, &opts)
 	if a.stderr.ClearStatus(); err != nil {
 		return err

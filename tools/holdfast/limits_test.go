@@ -11,7 +11,7 @@ import (
 func TestLimitIsNamedWithHowToRaiseIt(t *testing.T) {
 	sh, disk := newShell(t), mem.New(nil)
 	sh.mount("mem", disk)
-	openScoreboard(t, disk, checkpoint.Store{Rows: scoreRows(t)}, checkpoint.Options{Partitions: 1}).score(1, "ann")
+	openScoreboard(t, disk, checkpoint.Store{Schema: scoreRows(t)}, checkpoint.Options{Partitions: 1}).score(1, "ann")
 	for _, command := range [][]string{{"dump"}, {"inspect"}, {"repair", "--apply"}, {"gc", "--keep", "1", "--apply"}} {
 		sh.run(exit.CouldNotLook, append(command, "mem:///", "--limit", "value=1")...).complains(`over the limit "value"`, "--limit value=")
 	}

@@ -75,13 +75,13 @@ func (a *app) repair(ctx context.Context, r repairRequest) error {
 	if r.Sink, err = a.openSink(ctx, r.sink); err != nil {
 		return err
 	}
-	if r.Location = sparkURL(r.url); r.to != "" {
+	if r.SparkURL = sparkURL(r.url); r.to != "" {
 		if r.To, err = a.openFolder(ctx, r.to); err != nil {
 			return err
 		}
-		r.Location = sparkURL(r.to)
+		r.SparkURL = sparkURL(r.to)
 	}
-	r.WorkDir, r.Engine, r.Progress = a.workDir, rocksdb.Engine(), a.showReading
+	r.WorkDir, r.Engine, r.Progress = a.workDir, rocksdb.Engine(), a.showProgress
 	repair, err := admin.Repair(ctx, fsys, &r.RepairOptions)
 	if a.stderr.ClearStatus(); err != nil {
 		return a.explainRefusal(r, err)

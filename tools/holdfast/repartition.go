@@ -109,7 +109,7 @@ func (a *app) repartition(ctx context.Context, url string, f repartitionFlags) e
 		if opts.To, err = a.openFolder(ctx, f.to); err != nil {
 			return err
 		}
-		opts.ToURL = cmp.Or(f.sparkURL, sparkURL(f.to))
+		opts.SparkURL = cmp.Or(f.sparkURL, sparkURL(f.to))
 	}
 	opts.WorkDir = a.workDir
 	done, err := admin.Repartition(ctx, fsys, f.partitions, &opts)

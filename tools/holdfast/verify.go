@@ -80,7 +80,7 @@ func (a *app) verify(ctx context.Context, url string, opts admin.VerifyOptions, 
 		}
 		return err
 	}
-	opts.WorkDir, opts.Location, opts.Progress = a.workDir, sparkURL(url), a.showReading
+	opts.WorkDir, opts.SparkURL, opts.Progress = a.workDir, sparkURL(url), a.showProgress
 	report, err := admin.Verify(ctx, fsys, &opts)
 	if a.stderr.ClearStatus(); err != nil {
 		return err
@@ -99,8 +99,12 @@ func (a *app) verify(ctx context.Context, url string, opts admin.VerifyOptions, 
 	return map[admin.Status]exit.Status{admin.Damaged: exit.Failed, admin.Incomplete: exit.CouldNotLook}[report.Status].Err()
 }
 
-func (a *app) showReading(files int, bytes int64, storesDone, stores int) {
-	a.stderr.Status("Checked %s (%s); %d of %s done", console.Count(files, "file"), console.Bytes(bytes), storesDone, console.Count(stores, "store"))
+func (a *app) showProgress(p admin.Progress) {
+	stores := ""
+	if p.Stores > 0 {
+		stores = fmt.Sprintf("; %d of %s done", p.StoresDone, console.Count(p.Stores, "store"))
+	}
+	a.stderr.Status("%s: %s (%s)%s", p.Step, console.Count(p.Files, "file"), console.Bytes(p.Bytes), stores)
 }
 
 func (a *app) printReportJSON(report admin.Report) error {

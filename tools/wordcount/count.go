@@ -35,7 +35,7 @@ func countAndPrint(ctx context.Context, fsys *vfs.FS, in *input, cfg config, out
 	if c.values, err = sparkrow.NewCodec[value](); err != nil {
 		return err
 	}
-	counts := checkpoint.Store{Rows: checkpoint.Rows{Key: c.keys.Schema(), Value: c.values.Schema()}}
+	counts := checkpoint.Store{Schema: checkpoint.Schema{Key: c.keys.Schema(), Value: c.values.Schema()}}
 	if c.checkpoint, err = checkpoint.Open(ctx, fsys, []checkpoint.Store{counts}, &cfg.options); err != nil {
 		return err
 	}

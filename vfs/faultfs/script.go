@@ -51,7 +51,7 @@ func Wrap(fsys *vfs.FS, faults ...Fault) (*vfs.FS, *Script) {
 	script := &Script{calls: map[vfs.Op]int{}}
 	script.life, script.end = context.WithCancelCause(context.Background())
 	script.Add(faults...)
-	return vfs.New(&backend{fsys.Backend(), script}, &vfs.Options{Backoff: time.Nanosecond}), script
+	return vfs.New(&backend{fsys.Backend(), script}, &vfs.Options{Retry: vfs.Retry{Backoff: time.Nanosecond}}), script
 }
 
 // Add appends faults. They count calls from now on.

@@ -22,7 +22,7 @@ type Config struct {
 
 	PartSize    int // 0 means 8 MiB
 	Concurrency int // 0 means 4
-	Retry       *vfs.Options
+	Retry       vfs.Retry
 
 	MinPartSize int
 	BatchSize   int // keys in one Delete
@@ -65,9 +65,7 @@ func New(store Store, config Config) (*Backend, error) {
 	} else if config.Concurrency == 0 {
 		b.config.Concurrency = defaultConcurrency
 	}
-	if config.Retry != nil {
-		b.retry = backoff.Policy{Attempts: config.Retry.Attempts, First: config.Retry.Backoff}
-	}
+	b.retry = backoff.Policy{Attempts: config.Retry.Attempts, First: config.Retry.Backoff}
 	return b, nil
 }
 

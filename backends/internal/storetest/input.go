@@ -49,11 +49,11 @@ func (s Suite) badInput(t *testing.T) {
 	})
 	t.Run("dead endpoint", func(t *testing.T) {
 		dead := testservers.RefusingAddr(t)
-		fsys := s.Open(t, server.Via(dead), "x", Tuning{Retry: &vfs.Options{Attempts: 2, Backoff: time.Millisecond}})
+		fsys := s.Open(t, server.Via(dead), "x", Tuning{Retry: vfs.Retry{Attempts: 2, Backoff: time.Millisecond}})
 		wantAll(t, fsys, vfs.ErrUnavailable, dead)
 	})
 	t.Run("silent endpoint", func(t *testing.T) {
-		rig := s.Rig(t, Tuning{StallTimeout: 20 * time.Millisecond, Retry: &vfs.Options{Attempts: 2, Backoff: time.Millisecond}})
+		rig := s.Rig(t, Tuning{StallTimeout: 20 * time.Millisecond, Retry: vfs.Retry{Attempts: 2, Backoff: time.Millisecond}})
 		rig.Proxy.Script(faultproxy.Rule{Fault: faultproxy.Stall()})
 		wantAll(t, rig.Faulty, vfs.ErrUnavailable, "silent")
 	})

@@ -26,7 +26,7 @@ import (
 type Tuning struct {
 	PartSize     int
 	StallTimeout time.Duration
-	Retry        *vfs.Options
+	Retry        vfs.Retry
 	Transport    http.RoundTripper
 }
 
@@ -48,7 +48,7 @@ type Suite struct {
 const patience = 3 * time.Minute
 
 // QuickRetry has the default number of tries, without the waits.
-func QuickRetry() *vfs.Options { return &vfs.Options{Backoff: time.Millisecond} }
+func QuickRetry() vfs.Retry { return vfs.Retry{Backoff: time.Millisecond} }
 
 // Open opens a folder on a server, for the length of the test.
 func (s Suite) Open(t *testing.T, server testservers.Server, prefix string, tuning Tuning) *vfs.FS {
@@ -83,7 +83,7 @@ func (s Suite) Rig(t *testing.T, tuning Tuning) Rig {
 	t.Helper()
 	server := testservers.Get(t, s.Kind)
 	rig := Rig{Prefix: testservers.FreshPrefix(), Proxy: faultproxy.Start(t, server)}
-	if tuning.Retry == nil {
+	if tuning.Retry == (vfs.Retry{}) {
 		tuning.Retry = QuickRetry()
 	}
 	rig.Direct = s.Open(t, server, rig.Prefix, Tuning{})

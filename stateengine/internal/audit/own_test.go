@@ -103,8 +103,8 @@ func TestNoCrashOfOursLeavesAnError(t *testing.T) {
 
 func TestOursWithFamiliesAndAStoreAddedLater(t *testing.T) {
 	eachEngine(t, func(t *testing.T, engine stateengine.Engine) {
-		fsys, own := mem.New(nil), checkpoint.Rows{SelfPlaced: true}
-		stores := []checkpoint.Store{{Rows: own, RowChecksums: true}}
+		fsys, own := mem.New(nil), checkpoint.Schema{SelfPlaced: true}
+		stores := []checkpoint.Store{{Schema: own, RowChecksums: true}}
 		for run, batch := 0, int64(0); run < 3; run++ {
 			c, err := checkpoint.Open(t.Context(), fsys, stores, &checkpoint.Options{
 				Options: stateengine.Options{Engine: engine, SnapshotEvery: 2}, Partitions: 1, KeepBatches: 5,
@@ -130,7 +130,7 @@ func TestOursWithFamiliesAndAStoreAddedLater(t *testing.T) {
 				wantClean(t, fsys, batch)
 			}
 			dt.Must(t, c.Close(t.Context()))
-			stores = append(stores, checkpoint.Store{Operator: 2 * run, Name: "added", Rows: own, Families: map[string]checkpoint.Rows{"list": own}, RowChecksums: run == 1})
+			stores = append(stores, checkpoint.Store{Operator: 2 * run, Name: "added", Schema: own, Families: map[string]checkpoint.Schema{"list": own}, RowChecksums: run == 1})
 		}
 	})
 }

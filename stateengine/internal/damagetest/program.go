@@ -46,7 +46,7 @@ func Start(t testing.TB, fsys *vfs.FS, engine stateengine.Engine) *Program {
 	t.Helper()
 	codec, err := sparkrow.NewCodec[number]()
 	Must(t, err)
-	stores := []checkpoint.Store{{Rows: checkpoint.Rows{Key: codec.Schema(), Value: codec.Schema()}}}
+	stores := []checkpoint.Store{{Schema: checkpoint.Schema{Key: codec.Schema(), Value: codec.Schema()}}}
 	opts := &checkpoint.Options{Options: stateengine.Options{Engine: engine, SnapshotEvery: 3}, Partitions: 2, KeepBatches: 6}
 	c, err := checkpoint.Open(t.Context(), fsys, stores, opts)
 	Must(t, err)
@@ -166,7 +166,7 @@ const Location = "file:/checkpoints/query"
 // Verify checks all of a checkpoint.
 func Verify(t testing.TB, fsys *vfs.FS) *admin.Report {
 	t.Helper()
-	report, err := admin.Verify(t.Context(), fsys, &admin.VerifyOptions{Location: Location})
+	report, err := admin.Verify(t.Context(), fsys, &admin.VerifyOptions{SparkURL: Location})
 	Must(t, err)
 	return report
 }

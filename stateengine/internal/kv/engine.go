@@ -2,8 +2,8 @@ package kv
 
 import "errors"
 
-// ErrUnavailable reports that RocksDB is needed, and is not at hand.
-var ErrUnavailable = errors.New(`this program was built without RocksDB; build it with "make build"`)
+// ErrNotLinked reports that RocksDB is needed, and is not in this program.
+var ErrNotLinked = errors.New("this program was built without RocksDB")
 
 // An Engine chooses what holds a store's rows on the local machine. The zero
 // Engine is the memory engine.

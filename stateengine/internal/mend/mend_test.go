@@ -19,7 +19,7 @@ import (
 func TestMain(m *testing.M) { dt.Main(m) }
 
 func options() admin.RepairOptions {
-	return admin.RepairOptions{Apply: true, Location: dt.Location, Engine: rocksdb.Engine()}
+	return admin.RepairOptions{Apply: true, SparkURL: dt.Location, Engine: rocksdb.Engine()}
 }
 
 func repair(t *testing.T, fsys *vfs.FS, opts admin.RepairOptions) *admin.Repaired {
@@ -68,8 +68,8 @@ func cure(t *testing.T, s dt.Scenario, fsys *vfs.FS) (admin.RepairOptions, int64
 	switch s.Cure {
 	case dt.Rebuild:
 		opts.Engine = stateengine.Engine{}
-		if _, err := admin.Repair(t.Context(), fsys, &opts); !errors.Is(err, rocksdb.ErrUnavailable) {
-			t.Fatalf("without RocksDB: %v, want ErrUnavailable", err)
+		if _, err := admin.Repair(t.Context(), fsys, &opts); !errors.Is(err, rocksdb.ErrNotLinked) {
+			t.Fatalf("without RocksDB: %v, want ErrNotLinked", err)
 		} else if opts.Engine = rocksdb.Engine(); !rocksdb.Available() {
 			testenv.Missing(t, "RocksDB")
 		}
@@ -156,7 +156,7 @@ func TestE4_SetsTheStrayOffsetsAside(t *testing.T) {
 func TestRewind(t *testing.T) {
 	files := dt.Corpus(t, "tws-state")
 	fsys, opts := files.Mount(t), options()
-	opts.ToBatch, opts.Location = new(int64(2)), ""
+	opts.ToBatch, opts.SparkURL = new(int64(2)), ""
 	change := repair(t, fsys, opts).Change
 	for _, later := range []string{"offsets/[45]", "commits/[3-5]", "state/0/*/[4-6].changelog", "state/0/*/4.zip", "state/0/*/SSTs/000009-*", "state/0/_metadata/v2/5"} {
 		files.Delete(later)

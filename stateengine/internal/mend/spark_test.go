@@ -50,7 +50,7 @@ func TestSparkResumesAfterRepair(t *testing.T) {
 		s.Files(t).Save(t, root)
 		t.Log(s.Name)
 		opts, batch := cure(t, s, onDisk(t, root))
-		opts.Location = "file:" + filepath.ToSlash(root)
+		opts.SparkURL = "file:" + filepath.ToSlash(root)
 		repair(t, onDisk(t, root), opts)
 		if batch < latest {
 			catchUp = append(catchUp, []string{"resume", s.CaseName(), dir, "--batches", strconv.FormatInt(latest-batch, 10)})

@@ -36,7 +36,7 @@ func sweep(t *testing.T, sound dt.Files, hidden func(dt.Harm) bool) {
 				return
 			}
 			opts := options()
-			opts.QueryID, opts.Location = queryID(t, sound), ""
+			opts.QueryID, opts.SparkURL = queryID(t, sound), ""
 			if report.LoadableBatch != nil && *report.LoadableBatch < *report.LatestBatch {
 				opts.ToBatch = report.LoadableBatch // as verify suggests
 			}
@@ -47,7 +47,7 @@ func sweep(t *testing.T, sound dt.Files, hidden func(dt.Harm) bool) {
 			} else if ok && (report.LoadableBatch == nil || strings.Contains(harm.File, "_stateSchema") || strings.Contains(harm.File, "/v2/")) {
 				return // nothing else has what those two describe
 			}
-			if errors.Is(err, rocksdb.ErrUnavailable) && !rocksdb.Available() {
+			if errors.Is(err, rocksdb.ErrNotLinked) && !rocksdb.Available() {
 				return
 			} else if err != nil || len(done.Unrepaired) > 0 {
 				t.Fatalf("Repair: %v, %+v; verify had said %s", err, done, dt.Spell(report))

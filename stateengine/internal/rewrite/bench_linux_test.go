@@ -18,7 +18,7 @@ import (
 func fill(b *testing.B, fsys *vfs.FS, rows int64) {
 	type totals struct{ Count, Sum int64 }
 	ctx, keys, values := b.Context(), codecOf[userKey](b), codecOf[totals](b)
-	stores := []checkpoint.Store{{Rows: checkpoint.Rows{Key: keys.Schema(), Value: values.Schema()}}}
+	stores := []checkpoint.Store{{Schema: checkpoint.Schema{Key: keys.Schema(), Value: values.Schema()}}}
 	cp, err := checkpoint.Open(ctx, fsys, stores, &checkpoint.Options{Partitions: 4, Options: stateengine.Options{Engine: engine()}})
 	must(b, err)
 	for n := range int64(10) {

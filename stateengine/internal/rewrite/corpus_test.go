@@ -141,7 +141,7 @@ func TestRefusalsChangeNothing(t *testing.T) {
 func TestSparksRocksDBNeedsTheEngine(t *testing.T) {
 	fsys := inMemory(t, "dedup")
 	before := filesOf(t, fsys)
-	if _, err := admin.Repartition(t.Context(), fsys, 5, &admin.RepartitionOptions{Target: admin.Target{Apply: true}}); !errors.Is(err, rocksdb.ErrUnavailable) {
+	if _, err := admin.Repartition(t.Context(), fsys, 5, &admin.RepartitionOptions{Target: admin.Target{Apply: true}}); !errors.Is(err, rocksdb.ErrNotLinked) {
 		t.Errorf("got %v, want ErrUnavailable", err)
 	}
 	wantFiles(t, fsys, before)
@@ -175,7 +175,7 @@ func TestANewCheckpointWarnsOfSchemaPathsIntoItsSource(t *testing.T) {
 	src := inMemory(t, "join-v3")
 	for url, want := range map[string]int{"": 1, "s3a://logs/new": 0} {
 		opts := into(mem.New(nil))
-		opts.ToURL = url
+		opts.SparkURL = url
 		if got := repartition(t, src, 1, opts).Warnings; len(got) != want {
 			t.Errorf("with the URL %q, the warnings are %q", url, got)
 		}

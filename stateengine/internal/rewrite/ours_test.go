@@ -132,7 +132,7 @@ func TestARunningWriterIsFenced(t *testing.T) {
 
 func TestSelfPlacedKeysAreRefused(t *testing.T) {
 	fsys := mem.New(nil)
-	cp, err := checkpoint.Open(t.Context(), fsys, []checkpoint.Store{{Rows: checkpoint.Rows{SelfPlaced: true}}}, nil)
+	cp, err := checkpoint.Open(t.Context(), fsys, []checkpoint.Store{{Schema: checkpoint.Schema{SelfPlaced: true}}}, nil)
 	must(t, err)
 	batch, err := cp.Begin(t.Context(), func([]string) ([]string, error) { return []string{"1"}, nil })
 	must(t, err)

@@ -54,7 +54,7 @@ func TestSparkResumesANewCheckpoint(t *testing.T) {
 		source, fsys := unpacked(t, name)
 		dir := t.TempDir()
 		opts := into(onDisk(t, filepath.Join(dir, "checkpoint")))
-		opts.ToURL = "viewfs://corpus/corpus/checkpoint" // where the oracle mounts it
+		opts.SparkURL = "viewfs://corpus/corpus/checkpoint" // where the oracle mounts it
 		repartition(t, fsys, newest(t, fsys).Partitions+1, opts)
 		must(t, os.RemoveAll(source))
 		trials = append(trials, oracle.Trial{Case: name, Label: "as a new checkpoint", Dir: dir})

@@ -68,7 +68,7 @@ func (f Format) Name(ref stateengine.Ref) string {
 }
 
 // Check returns nil if the format can be written with the engine. Where RocksDB
-// is lacking, the error matches rocksdb.ErrUnavailable.
+// is lacking, the error matches rocksdb.ErrNotLinked.
 func (f Format) Check(engine stateengine.Engine) error {
 	w, err := New(nil, f, Options{Engine: engine})
 	if err == nil {
@@ -103,11 +103,11 @@ func New(fsys *vfs.FS, format Format, opts Options) (w *Writer, err error) {
 	if w.codec, err = codec.Parse(cmp.Or(format.Codec, "lz4")); err != nil || format.Kind != layout.Zip {
 		return w, err
 	}
-	if err = kv.ErrUnavailable; kv.IsNative(opts.Engine) {
+	if err = kv.ErrNotLinked; kv.IsNative(opts.Engine) {
 		w.native, err = kv.Start(opts.Engine, cacheBytes)
 	}
-	if errors.Is(err, kv.ErrUnavailable) {
-		err = fmt.Errorf("only RocksDB can write this checkpoint's snapshots: %w", kv.ErrUnavailable)
+	if errors.Is(err, kv.ErrNotLinked) {
+		err = fmt.Errorf("only RocksDB can write this checkpoint's snapshots: %w", kv.ErrNotLinked)
 	}
 	return w, err
 }

@@ -184,7 +184,7 @@ func TestCountMustAgreeWithIDs(t *testing.T) {
 
 func TestOursWithFloorAndRewind(t *testing.T) {
 	ctx, fsys := t.Context(), mem.New(nil)
-	declared := []checkpoint.Store{{Operator: 1, Name: "b", Families: map[string]checkpoint.Rows{"own": {SelfPlaced: true}}}, {}}
+	declared := []checkpoint.Store{{Operator: 1, Name: "b", Families: map[string]checkpoint.Schema{"own": {SelfPlaced: true}}}, {}}
 	cp, err := checkpoint.Open(ctx, fsys, declared, &checkpoint.Options{Partitions: 2, KeepBatches: -1})
 	must(t, err)
 	var before *Survey
