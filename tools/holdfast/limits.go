@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"reflect"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -12,6 +14,16 @@ import (
 
 // limitFlag is --limit, which may be repeated.
 type limitFlag struct{ limits *vfs.Limits }
+
+var wordStart = regexp.MustCompile(`(.)([A-Z])`)
+
+// limitNames spells the fields of vfs.Limits as its Set takes them.
+func limitNames() (names []string) {
+	for field := range reflect.TypeFor[vfs.Limits]().Fields() {
+		names = append(names, strings.ToLower(wordStart.ReplaceAllString(field.Name, "$1-$2")))
+	}
+	return names
+}
 
 func (limitFlag) Type() string   { return "limit" }
 func (limitFlag) String() string { return "" }

@@ -50,6 +50,8 @@ func (a *app) commands() []*cobra.Command {
 		a.dumpCommand(),
 		a.diffCommand(),
 		a.repairCommand(),
+		a.versionCommand(),
+		completionCommand(),
 	}
 }
 
@@ -71,6 +73,13 @@ Credentials come from each service's usual environment variables.` + exitHelp("s
 	}
 	root.PersistentFlags().StringVar(&a.workDir, "work-dir", "", "spool large files in `DIR` (default: the system's temporary folder)")
 	root.PersistentFlags().Var(limitFlag{&a.limits}, "limit", "change a limit on input, as `NAME=VALUE`, such as value=512MiB; may be repeated")
+	showVersion := root.Flags().Bool("version", false, "print the version")
+	root.RunE = func(cmd *cobra.Command, args []string) error {
+		if *showVersion {
+			return a.printVersion(false)
+		}
+		return needCommand(cmd, args)
+	}
 	root.AddCommand(a.commands()...)
 	return root
 }
@@ -92,6 +101,7 @@ func (a *app) run(ctx context.Context, args []string) exit.Status {
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
 	started := explainMisuse(root)
+	offerCompletions(root)
 
 	cmd, err := root.ExecuteContextC(ctx)
 	a.stderr.ClearStatus()
@@ -107,7 +117,9 @@ func (a *app) run(ctx context.Context, args []string) exit.Status {
 		a.stderr.Line("holdfast: interrupted: %v", err)
 	default:
 		a.stderr.Line("holdfast: %v", err)
-		if status == exit.Misuse {
+		if advice := exit.Advice(err); advice != "" {
+			a.stderr.Line("%s", advice)
+		} else if status == exit.Misuse {
 			a.stderr.Line("Run '%s --help' for usage.", cmd.CommandPath())
 		}
 	}

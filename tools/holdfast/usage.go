@@ -40,10 +40,15 @@ func explainMisuse(root *cobra.Command) *bool {
 	started := new(bool)
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(suggestFlag)
-	root.InitDefaultCompletionCmd()
 	root.InitDefaultHelpCmd()
 	var visit func(cmd *cobra.Command)
 	visit = func(cmd *cobra.Command) {
+		if cmd.HasSubCommands() {
+			// Left to itself, cobra answers a mistyped subcommand with help and success.
+			if cmd.Args = suggestCommand; cmd.RunE == nil {
+				cmd.RunE = needCommand
+			}
+		}
 		if run := cmd.RunE; run != nil {
 			cmd.RunE = func(cmd *cobra.Command, args []string) error {
 				*started = true
@@ -51,9 +56,6 @@ func explainMisuse(root *cobra.Command) *bool {
 			}
 		} else if cmd.Name() == "help" {
 			cmd.Args = suggestTopic
-		} else if cmd.HasSubCommands() {
-			// Left to itself, cobra answers a mistyped subcommand with help and success.
-			cmd.Args, cmd.RunE = suggestCommand, needCommand
 		}
 		for _, child := range cmd.Commands() {
 			visit(child)

@@ -53,6 +53,9 @@ func main() {
 			return exit.OK
 		}
 		fmt.Fprintln(os.Stderr, "visits:", err)
+		if advice := exit.Advice(err); advice != "" {
+			fmt.Fprintln(os.Stderr, advice)
+		}
 		return exit.Of(err)
 	})
 }

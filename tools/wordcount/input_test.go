@@ -110,7 +110,7 @@ func TestFlags(t *testing.T) {
 		j.wantFailure(j.start(flags...), 2, "wordcount: ")
 	}
 	if !rocksdb.Available() {
-		j.wantFailure(j.start("--engine", "rocksdb"), 3, "without RocksDB")
+		j.wantFailure(j.start("--engine", "rocksdb"), 3, "holdfast-linux-amd64-rocksdb.tar.gz")
 	}
 	j.wantCounts("a\t1\nb\t1\n", "--partitions", "3")
 	j.wantFailure(j.start("--partitions", "4"), 1, "holdfast repartition")

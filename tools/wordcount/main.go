@@ -47,6 +47,9 @@ func main() {
 			return exit.OK
 		}
 		fmt.Fprintln(os.Stderr, "wordcount:", err)
+		if advice := exit.Advice(err); advice != "" {
+			fmt.Fprintln(os.Stderr, advice)
+		}
 		return exit.Of(err)
 	})
 }

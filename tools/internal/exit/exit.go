@@ -10,6 +10,7 @@ import (
 	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/admin"
 	"github.com/holdfast/holdfast/stateengine/checkpoint"
+	"github.com/holdfast/holdfast/stateengine/rocksdb"
 	"github.com/holdfast/holdfast/stateengine/sparkrow"
 	"github.com/holdfast/holdfast/vfs"
 	"github.com/holdfast/holdfast/zipcheck"
@@ -77,6 +78,7 @@ var statuses = []struct {
 	{vfs.ErrUnavailable, CouldNotLook},
 	{vfs.ErrPermission, CouldNotLook},
 	{stateengine.ErrNewerFormat, CouldNotLook},
+	{rocksdb.ErrNotLinked, CouldNotLook},
 	{vfs.ErrCorrupt, Failed},
 	{admin.ErrNotCheckpoint, Failed},
 	{admin.ErrNoBatch, Failed},

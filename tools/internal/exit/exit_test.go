@@ -3,11 +3,24 @@ package exit_test
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 
+	"github.com/holdfast/holdfast/stateengine/rocksdb"
 	"github.com/holdfast/holdfast/tools/internal/exit"
 	"github.com/holdfast/holdfast/vfs"
 )
+
+func TestABuildWithoutRocksDBNamesTheOneToGet(t *testing.T) {
+	// Damage that only RocksDB could mend is still no verdict.
+	err := fmt.Errorf("%w: %w", &vfs.CorruptError{Name: "1.zip"}, rocksdb.ErrNotLinked)
+	if status, advice := exit.Of(err), exit.Advice(err); status != exit.CouldNotLook || !strings.Contains(advice, "holdfast-linux-amd64-rocksdb.tar.gz") {
+		t.Errorf("status %d, with the advice %q", status, advice)
+	}
+	if advice := exit.Advice(vfs.ErrCorrupt); advice != "" {
+		t.Errorf("damage got the advice %q", advice)
+	}
+}
 
 func TestOf(t *testing.T) {
 	for err, want := range map[error]exit.Status{
