@@ -132,8 +132,8 @@ func (b *breakable) List(ctx context.Context, dir string, opts vfs.ListOptions) 
 	}
 }
 
-func (b *breakable) Open(ctx context.Context, name string, first vfs.Range) (vfs.Object, error) {
-	object, err := b.Backend.Open(ctx, name, first)
+func (b *breakable) Open(ctx context.Context, req vfs.OpenRequest) (vfs.Object, error) {
+	object, err := b.Backend.Open(ctx, req)
 	if err != nil {
 		return nil, err
 	}
@@ -150,7 +150,7 @@ func (o breakableObject) Read(ctx context.Context, r vfs.Range) (io.ReadCloser, 
 	case wrongRange: // an offset into the block, taken for one into the file
 		r.Offset %= 1 << 20
 	case readsTheSuccessor:
-		if now, err := o.backend.Backend.Open(ctx, o.Info().Name, r); err == nil {
+		if now, err := o.backend.Backend.Open(ctx, vfs.OpenRequest{Name: o.Info().Name}); err == nil {
 			return now.Read(ctx, r)
 		}
 	}
@@ -221,7 +221,7 @@ func (u *breakableUpload) put(ctx context.Context, data []byte, replace bool) er
 	if replace {
 		u.backend.replacing.Lock()
 		defer u.backend.replacing.Unlock()
-		if err := inner.Remove(ctx, []string{u.req.Name}); err != nil {
+		if err := inner.Remove(ctx, vfs.RemoveRequest{Files: []string{u.req.Name}}); err != nil {
 			return err
 		}
 	}

@@ -26,6 +26,9 @@ type Options struct {
 	Rounds int
 	// ManyFiles should be more than one page of a listing. The default is 100.
 	ManyFiles int
+	// View says that open returns a view, such as a [vfs.FS.Sub] of a shared
+	// bucket, whose Close must leave the storage open.
+	View bool
 	// Denied opens the same storage with wrong credentials. Without it, the
 	// check that a refusal is never "not found" is skipped.
 	Denied func(t *testing.T) *vfs.FS

@@ -107,6 +107,11 @@ func (s *suite) closed() {
 
 	late := s.start(s.ctx, "late", []byte("data"), nil)
 	s.must(s.fsys.Close())
+	if s.View {
+		s.must(late.Commit(s.ctx))
+		s.wantOnly("file", "late")
+		return
+	}
 	s.wantError("Commit after the FS's Close", late.Commit(s.ctx), vfs.ErrClosed)
 	s.wantEveryCall(s.ctx, s.fsys, "file", vfs.ErrClosed)
 }

@@ -60,7 +60,7 @@ func TestStacks(t *testing.T) {
 				t.Parallel()
 				var opts *conformance.Options
 				if layer != "bare" && layer != "verified" { // the others treat all sizes alike
-					opts = &conformance.Options{LargeFileSize: 100 << 10}
+					opts = &conformance.Options{LargeFileSize: 100 << 10, View: layer == "sub"}
 				}
 				conformance.Run(t, func(t *testing.T) *vfs.FS { return wrap(t, open(t)) }, opts)
 			})

@@ -86,11 +86,11 @@ func BenchmarkUnsyncedTransfer(b *testing.B) {
 			b.StopTimer()
 			must(b, fsys.Remove(b.Context(), "f"))
 			b.StartTimer()
-			must(b, fsys.Upload(b.Context(), "f", path))
+			must(b, fsys.UploadFile(b.Context(), "f", path, nil))
 		}
 	})
 	b.Run("download", func(b *testing.B) {
-		must(b, errors.Join(fsys.Remove(b.Context(), "f"), fsys.Upload(b.Context(), "f", path)))
+		must(b, errors.Join(fsys.Remove(b.Context(), "f"), fsys.UploadFile(b.Context(), "f", path, nil)))
 		b.SetBytes(size)
 		for b.Loop() {
 			b.StopTimer()

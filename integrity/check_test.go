@@ -69,7 +69,7 @@ func TestWhoDecides(t *testing.T) {
 				return
 			}
 			again, err := integrity.Seal(t.Context(), disk.ReadOnly(), "f")
-			if err != nil || again.Sealed || again.State != integrity.OK || again.Sidecar != integrity.Sound || again.Reason != "" {
+			if err != nil || again.Sealed || again.State != integrity.OK || again.Sidecar != integrity.SidecarSound || again.Reason != "" {
 				t.Errorf("a second Seal = %+v, %v; want nothing to do", again, err)
 			}
 		})
@@ -186,10 +186,10 @@ func TestChecksumsThatSparkWrote(t *testing.T) {
 			if err != nil || report.State != integrity.OK || report.Reason != "" {
 				t.Fatalf("%s: %+v, %v", name, report, err)
 			}
-			if report.Sidecar == integrity.Sound {
+			if report.Sidecar == integrity.SidecarSound {
 				sidecars++
 			}
-			if report.Hadoop == integrity.Sound {
+			if report.Hadoop == integrity.SidecarSound {
 				hadoops++
 			}
 			if wantContent(t, integrity.Wrap(disk, nil), report.Name, get(t, disk, report.Name)); path.Ext(report.Name) != "" {

@@ -12,8 +12,8 @@ import (
 
 // CopyOptions configures [Copy] and [CopyTree]. A nil *CopyOptions means the defaults.
 type CopyOptions struct {
-	// Options governs the reading of the source.
-	Options
+	// Source governs the reading of the source.
+	Source Options
 
 	// Layer, if set, adds checks of its own to the verified source, as
 	// zipcheck.Wrap does.
@@ -23,11 +23,13 @@ type CopyOptions struct {
 	Parallel int
 
 	// Progress, if set, is called as bytes move, by one goroutine at a time.
-	Progress func(done, total int64)
+	Progress func(Progress)
 }
 
 // A CopyResult describes one file of a copy.
 type CopyResult struct {
+	_ [0]func() // not comparable, so that it can gain any field
+
 	Name     string // in the source
 	Size     int64
 	Skipped  bool   // the destination already held these bytes
@@ -37,7 +39,7 @@ type CopyResult struct {
 }
 
 // Copy copies a file, checking it as it is read, and seals the copy. Both file
-// systems are such as [Wrap] would take or has returned.
+// systems are such as [Check] takes.
 //
 // It is safe to repeat. A destination with the same bytes is skipped, and sealed
 // if it needs that. One with other bytes is [vfs.ErrExist], and is left alone.
@@ -115,7 +117,7 @@ func (c *copier) attempt(ctx context.Context, job copyJob, progress io.Writer) (
 	}
 	dst := c.dst
 	if !job.foreign {
-		dst = vfs.Layer(&layer{Backend: dst.Backend(), bare: dst, noSidecar: !sealing})
+		dst = (&layer{noSidecar: !sealing}).over(dst)
 	}
 	return result, dst.WriteFrom(ctx, job.to, body, write)
 }
@@ -123,19 +125,19 @@ func (c *copier) attempt(ctx context.Context, job copyJob, progress io.Writer) (
 // open streams the source, and says whether its copy is to have a sidecar.
 func (c *copier) open(ctx context.Context, job copyJob, result *CopyResult) (r *vfs.Reader, sealing bool, err error) {
 	if job.foreign {
-		if !c.opts.AllowUnverified {
+		if !c.opts.Source.AllowUnverified {
 			return nil, false, named("copy", job.from, fmt.Errorf("%w: a file that ends in %s can have no checksum", ErrUnverified, suffix))
 		}
 		result.Warning = "it ends in .crc but holds no checksum, so verified reads will not see its copy"
 		r, err = c.src.Open(ctx, job.from)
 		return r, false, err
 	}
-	src := vfs.Layer(&layer{Backend: c.src.Backend(), bare: c.src, opts: c.opts.Options, opened: func(e *evidence, verified bool) {
+	src := (&layer{opts: c.opts.Source, opened: func(e *evidence, verified bool) {
 		sealing = !job.sparing || e.sidecar != nil || e.sidecarErr != nil
 		if file, fault := e.passedOver(verified); file != "" {
 			result.Warning = fmt.Sprintf("%s is not copied: as a checksum file, it %s", file, fault)
 		}
-	}})
+	}}).over(c.src)
 	if c.opts.Layer != nil {
 		src = c.opts.Layer(src)
 	}
@@ -158,8 +160,8 @@ func (c *copier) reconcile(ctx context.Context, job copyJob, source io.Reader, s
 	} else if found.fault(hasher.finish()) != "" {
 		return false, errDifferent
 	}
-	if !sealing && report.Sidecar == Missing {
-		report.Sidecar = Sound // none is wanted
+	if !sealing && report.Sidecar == SidecarMissing {
+		report.Sidecar = SidecarSound // none is wanted
 	}
 	return mend(ctx, c.dst, report, &found.sidecar)
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/holdfast/holdfast/vfs/faultfs"
 )
 
-var lenientCopy = &integrity.CopyOptions{Options: *lenient}
+var lenientCopy = &integrity.CopyOptions{Source: *lenient}
 
 func wantCopy(t *testing.T, dst, src *vfs.FS, opts *integrity.CopyOptions, want ...string) {
 	t.Helper()
@@ -124,7 +124,7 @@ func TestCopyProgressEndsAtTheTotal(t *testing.T) {
 	putSealed(t, src, "b", noise(2, 100))
 	must(t, faultfs.Damage(t.Context(), src, "b", faultfs.Flip(0)))
 	var last [2]int64
-	opts := &integrity.CopyOptions{Progress: func(done, total int64) { last = [2]int64{done, total} }}
+	opts := &integrity.CopyOptions{Progress: func(p integrity.Progress) { last = [2]int64{p.Done, p.Total} }}
 	if wantCopy(t, mem.New(nil), src, opts, "a copied", "b corrupt"); last != [2]int64{1<<20 + 100, 1<<20 + 100} {
 		t.Errorf("progress ended at %v", last)
 	}

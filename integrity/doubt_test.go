@@ -56,7 +56,7 @@ func TestDataThatFailsWhatIsLeftOfItsSidecarIsRefused(t *testing.T) {
 		} {
 			t.Run(kind+", "+desc, func(t *testing.T) {
 				disk, warnings := records[kind](t, data), 0
-				fsys := integrity.Wrap(disk, &integrity.Options{AllowUnverified: true, Warn: func(_, _ string) { warnings++ }})
+				fsys := integrity.Wrap(disk, &integrity.Options{AllowUnverified: true, Warn: func(integrity.Warning) { warnings++ }})
 				must(t, faultfs.Damage(t.Context(), disk, "f.crc", rot))
 				if wantContent(t, fsys, "f", data); warnings != 1 {
 					t.Errorf("%d warnings of the sidecar, want 1", warnings)

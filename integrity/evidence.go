@@ -97,11 +97,11 @@ type evidence struct {
 
 // gather opens a file and fetches its sums; Hadoop's only if nothing else
 // decides, or if all are wanted.
-func gather(ctx context.Context, bare *vfs.FS, name string, first vfs.Range, all bool) (*evidence, error) {
-	e := &evidence{name: name}
+func gather(ctx context.Context, bare *vfs.FS, req vfs.OpenRequest, all bool) (*evidence, error) {
+	e := &evidence{name: req.Name}
 	var fetchErr error
 	err := overlap(ctx, bare, func() (err error) {
-		e.object, err = bare.Backend().Open(ctx, name, first)
+		e.object, err = bare.Backend().Open(ctx, req)
 		return err
 	}, func(ctx context.Context) {
 		fetchErr = e.fetchSidecar(ctx, bare)

@@ -16,6 +16,7 @@
 package integrity
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,25 +47,35 @@ type Options struct {
 	// Warn, if set, hears of a file that is opened though its checksum file is
 	// stale or damaged. Another record then vouches for the data, or none does.
 	// It is called from the goroutine that opens the file.
-	Warn func(name, problem string)
+	Warn func(Warning)
+}
+
+// A Warning is a fault that did not stop a file from being opened.
+type Warning struct {
+	_ [0]func() // not comparable, so that it can gain any field
+
+	Name    string // of the data file, on the FS that Wrap took
+	Problem string // for people; do not parse
 }
 
 // Wrap returns an FS that writes and checks sidecars. Names that end in ".crc"
 // are its own: they are not listed, and cannot be opened, created or removed.
 //
-// Wrapping its result again replaces the options. An FS that has this layer
-// further down, as under [vfs.FS.Sub], is returned as it is.
+// Wrapping its result again replaces the options. No options can reach this layer
+// once it lies further down, as under [vfs.FS.Sub] or zipcheck.Wrap. Wrapping such
+// an FS with the defaults refuses the unverified files that it would let through.
+// With any other options, every call fails with [vfs.ErrInvalid].
 func Wrap(fsys *vfs.FS, opts *Options) *vfs.FS {
+	opts = cmp.Or(opts, &Options{})
 	bare, err := unwrap(fsys)
 	if err != nil {
-		return fsys
+		return rewrap(fsys, opts)
 	}
-	guard := &layer{Backend: bare.Backend(), bare: bare}
-	if opts != nil {
-		guard.opts = *opts
-	}
-	return vfs.Layer(guard)
+	return (&layer{opts: *opts}).over(bare)
 }
+
+var errBuried = fmt.Errorf("%w: this FS is a view or a layer over integrity.Wrap, which hides the checksum files; "+
+	"give the storage beneath, or a Sub, ReadOnly or Observe of that", vfs.ErrInvalid)
 
 // unwrap returns the FS on which sidecars can be seen.
 func unwrap(fsys *vfs.FS) (*vfs.FS, error) {
@@ -72,7 +83,7 @@ func unwrap(fsys *vfs.FS) (*vfs.FS, error) {
 		return guard.bare, nil
 	}
 	if fsys.Capabilities().Sidecars {
-		return nil, fmt.Errorf("%w: this FS hides its sidecars; give the one that integrity.Wrap took or returned", vfs.ErrInvalid)
+		return nil, errBuried
 	}
 	return fsys, nil
 }
@@ -85,6 +96,13 @@ type layer struct {
 	// A copy makes a layer for each file, and sets these.
 	noSidecar bool                             // files get a stamp alone
 	opened    func(e *evidence, verified bool) // sees all the sums of a file that is opened
+}
+
+func (l *layer) over(bare *vfs.FS) *vfs.FS {
+	return bare.Layer(func(inner vfs.Backend) vfs.Backend {
+		l.Backend, l.bare = inner, bare
+		return l
+	})
 }
 
 var errHidden = fmt.Errorf("%w: names that end in %s are checksum files, and hidden", vfs.ErrNotExist, suffix)

@@ -12,22 +12,23 @@ import (
 	"github.com/holdfast/holdfast/vfs"
 )
 
-func (l *layer) Open(ctx context.Context, name string, first vfs.Range) (vfs.Object, error) {
+func (l *layer) Open(ctx context.Context, req vfs.OpenRequest) (vfs.Object, error) {
+	name := req.Name
 	if IsSidecar(name) {
 		return nil, errHidden
 	}
-	first = widen(first, leafSize)
+	req.First = widen(req.First, leafSize)
 	var object vfs.Object
 	err := steadily(func() (*evidence, error) {
-		return gather(ctx, l.bare, name, first, l.opened != nil)
+		return gather(ctx, l.bare, req, l.opened != nil)
 	}, func(e *evidence) (doubt string, err error) {
-		if object, err = l.guard(ctx, e, first); err == nil {
+		if object, err = l.guard(ctx, e, req); err == nil {
 			verified := object.Info().Verified
 			if l.opened != nil {
 				l.opened(e, verified)
 			}
 			if file, fault := e.passedOver(verified); file != "" && l.opts.Warn != nil {
-				l.opts.Warn(name, fmt.Sprintf("its checksum file %s %s", path.Base(file), fault))
+				l.opts.Warn(Warning{Name: name, Problem: fmt.Sprintf("its checksum file %s %s", path.Base(file), fault)})
 			}
 			return "", nil
 		}
@@ -53,7 +54,7 @@ func widen(r vfs.Range, blockSize int64) vfs.Range {
 }
 
 // guard returns an Object that gives only checked bytes, and owns e's.
-func (l *layer) guard(ctx context.Context, e *evidence, first vfs.Range) (vfs.Object, error) {
+func (l *layer) guard(ctx context.Context, e *evidence, req vfs.OpenRequest) (vfs.Object, error) {
 	var sums verifier
 	var fault string
 	if record := e.record(); record != nil {
@@ -73,7 +74,7 @@ func (l *layer) guard(ctx context.Context, e *evidence, first vfs.Range) (vfs.Ob
 	}
 	object := &verifiedObject{Object: e.object, name: e.name, sums: sums}
 	if !e.stamped() {
-		object.confirm = func(ctx context.Context, index int64) error { return l.confirm(ctx, e, first, sums, index) }
+		object.confirm = func(ctx context.Context, index int64) error { return l.confirm(ctx, e, req, sums, index) }
 	}
 	return object, nil
 }
@@ -128,8 +129,8 @@ func (l *layer) guardWhole(ctx context.Context, e *evidence) (vfs.Object, error)
 // confirm returns nil if a block that failed its sum fails it again in a fresh
 // look at the same files. Nothing ties an unstamped file to its sums, so they
 // may have been those of its successor.
-func (l *layer) confirm(ctx context.Context, e *evidence, first vfs.Range, sums verifier, index int64) error {
-	again, err := gather(ctx, l.bare, e.name, first, l.opened != nil)
+func (l *layer) confirm(ctx context.Context, e *evidence, req vfs.OpenRequest, sums verifier, index int64) error {
+	again, err := gather(ctx, l.bare, req, l.opened != nil)
 	if errors.Is(err, vfs.ErrNotExist) {
 		return fmt.Errorf("%w: it was removed", vfs.ErrChanged)
 	} else if err != nil {

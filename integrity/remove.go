@@ -13,19 +13,14 @@ import (
 
 // Remove deletes the data first. A crash then leaves an orphan, which is
 // harmless, and never a file that nothing vouches for.
-func (l *layer) Remove(ctx context.Context, names []string) error {
-	var files, folders []string
-	for _, name := range names {
-		if strings.HasSuffix(name, "/") {
-			folders = append(folders, name)
-		} else if !IsSidecar(name) {
-			files = append(files, name)
-		}
-	}
+func (l *layer) Remove(ctx context.Context, req vfs.RemoveRequest) error {
+	files := slices.DeleteFunc(slices.Clone(req.Files), IsSidecar)
+	data := req
+	data.Files, data.Folders = slices.Clone(files), nil
 	if len(files) > 0 {
 		var sums []string
 		var lookErr error
-		err := overlap(ctx, l.bare, func() error { return l.Backend.Remove(ctx, slices.Clone(files)) }, func(ctx context.Context) {
+		err := overlap(ctx, l.bare, func() error { return l.Backend.Remove(ctx, data) }, func(ctx context.Context) {
 			sums, lookErr = sumFilesOf(ctx, l.bare, files)
 		})
 		if err != nil {
@@ -36,7 +31,7 @@ func (l *layer) Remove(ctx context.Context, names []string) error {
 			return err
 		}
 	}
-	for _, folder := range folders {
+	for _, folder := range req.Folders {
 		if err := l.removeFolder(ctx, folder); err != nil {
 			return err
 		}
@@ -46,7 +41,7 @@ func (l *layer) Remove(ctx context.Context, names []string) error {
 
 // removeFolder first takes the orphans, which the caller cannot see.
 func (l *layer) removeFolder(ctx context.Context, folder string) error {
-	entries, err := listTree(ctx, l.bare, strings.TrimSuffix(folder, "/"), &vfs.ListOptions{Recursive: true, NoFollow: true})
+	entries, err := listTree(ctx, l.bare, folder, &vfs.ListOptions{Recursive: true, NoFollow: true})
 	if err != nil {
 		return err
 	}
@@ -57,11 +52,11 @@ func (l *layer) removeFolder(ctx context.Context, folder string) error {
 		}
 	}
 	if len(orphans) > 0 {
-		if err := l.Backend.Remove(ctx, orphans); err != nil {
+		if err := l.Backend.Remove(ctx, vfs.RemoveRequest{Files: orphans}); err != nil {
 			return err
 		}
 	}
-	return l.Backend.Remove(ctx, []string{folder})
+	return l.Backend.Remove(ctx, vfs.RemoveRequest{Folders: []string{folder}})
 }
 
 // sumFilesOf names the checksum files that may belong to files. It leaves out

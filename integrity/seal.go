@@ -126,7 +126,7 @@ func shouldReplace(ctx context.Context, bare *vfs.FS, name string, record *sidec
 
 // holds reports whether a file's bytes are those recorded.
 func holds(ctx context.Context, bare *vfs.FS, name string, record *sidecar) (bool, error) {
-	object, err := bare.Backend().Open(ctx, name, vfs.Range{Length: -1})
+	object, err := bare.Backend().Open(ctx, vfs.OpenRequest{Name: name, First: vfs.Range{Length: -1}})
 	if err != nil {
 		return false, err
 	}

@@ -1,6 +1,7 @@
 package integrity
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -16,9 +17,25 @@ type TreeOptions struct {
 	// Parallel is how many files are read at once, 16 by default.
 	Parallel int
 
-	// Visit, if set, is called for each data file in place of [Check] or [Seal],
-	// from many goroutines. It can call them and add rules of its own.
-	Visit func(ctx context.Context, fsys *vfs.FS, name string) (Report, error)
+	// Validate, if set, adds a rule of the caller's. It is called, from many
+	// goroutines, for each data file that its checksums do not show to be corrupt.
+	// A [*vfs.CorruptError] makes the file [Corrupt], and any other error is the
+	// file's. Either way SealTree does not seal it.
+	Validate func(ctx context.Context, report Report) error
+}
+
+// A validator is TreeOptions.Validate. It can only make a verdict worse.
+type validator func(context.Context, Report) error
+
+func (v validator) apply(ctx context.Context, report *Report) error {
+	if v == nil || report.State == Corrupt {
+		return nil
+	}
+	err := v(ctx, *report)
+	if corrupt, ok := errors.AsType[*vfs.CorruptError](err); ok {
+		report.State, report.Reason, err = Corrupt, corrupt.Reason, nil
+	}
+	return err
 }
 
 // CheckTree checks every file under dir ("." for the root), and yields the
@@ -28,21 +45,19 @@ type TreeOptions struct {
 // An error comes with a report that holds the name, and the walk goes on. It
 // ends if the listing fails or ctx is done.
 func CheckTree(ctx context.Context, fsys *vfs.FS, dir string, opts *TreeOptions) iter.Seq2[Report, error] {
-	return walk(ctx, fsys, dir, opts, TreeOptions{Visit: Check})
+	return walk(ctx, fsys, dir, opts, checkFile)
 }
 
 // SealTree is [CheckTree] with [Seal] for each file. It leaves orphans alone.
 func SealTree(ctx context.Context, fsys *vfs.FS, dir string, opts *TreeOptions) iter.Seq2[Report, error] {
-	return walk(ctx, fsys, dir, opts, TreeOptions{Visit: Seal})
+	return walk(ctx, fsys, dir, opts, sealFile)
 }
 
-func walk(ctx context.Context, fsys *vfs.FS, dir string, given *TreeOptions, opts TreeOptions) iter.Seq2[Report, error] {
-	if opts.Parallel = 16; given != nil && given.Parallel > 0 {
-		opts.Parallel = given.Parallel
-	}
-	if given != nil && given.Visit != nil {
-		opts.Visit = given.Visit
-	}
+type fileVerb func(ctx context.Context, bare *vfs.FS, name string, rule validator) (Report, error)
+
+func walk(ctx context.Context, fsys *vfs.FS, dir string, given *TreeOptions, verb fileVerb) iter.Seq2[Report, error] {
+	opts := *cmp.Or(given, &TreeOptions{})
+	opts.Parallel = cmp.Or(max(opts.Parallel, 0), 16)
 	return func(yield func(Report, error) bool) {
 		bare, err := unwrap(fsys)
 		var entries []Report
@@ -57,7 +72,7 @@ func walk(ctx context.Context, fsys *vfs.FS, dir string, given *TreeOptions, opt
 			if IsSidecar(entry.Name) {
 				return classify(ctx, bare, entry)
 			}
-			return opts.Visit(ctx, bare, entry.Name)
+			return verb(ctx, bare, entry.Name, opts.Validate)
 		}) {
 			if ctx.Err() != nil {
 				yield(Report{Name: dir}, ctx.Err())

@@ -127,7 +127,7 @@ func (e *evidence) hadoopDecides() bool { return e.hadoop != nil && e.sidecar ==
 // verdict weighs a measurement against every record. One record decides. Any
 // other vouches for the data if it matches, and is stale if it does not.
 func (e *evidence) verdict(m *measurement) Report {
-	report := Report{Name: e.name, Size: m.size, State: Unverified, Sidecar: Missing, Hadoop: Missing}
+	report := Report{Name: e.name, Size: m.size, State: Unverified, Sidecar: SidecarMissing, Hadoop: SidecarMissing}
 	var fault string
 	var notes []string
 	if record := e.record(); record != nil {
@@ -139,16 +139,16 @@ func (e *evidence) verdict(m *measurement) Report {
 		switch {
 		case damage != nil:
 			notes = append(notes, fmt.Sprintf("%s %v", what, damage))
-			return Damaged
+			return SidecarDamaged
 		case !present:
-			return Missing
+			return SidecarMissing
 		case mismatch == "":
 			report.State = OK
 		case !decides:
 			notes = append(notes, what+" is for other data")
-			return Stale
+			return SidecarStale
 		}
-		return Sound
+		return SidecarSound
 	}
 	var sidecarFault string
 	if e.sidecar != nil {

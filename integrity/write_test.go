@@ -277,9 +277,9 @@ func (u *gatheredUpload) Commit(ctx context.Context) error {
 func TestSidecarOverALayerThatHoldsBytesBack(t *testing.T) {
 	data := noise(1, 50)
 	for _, disk := range []*vfs.FS{mem.New(nil), stampless(), openDir(t, t.TempDir())} {
-		putSealed(t, vfs.Layer(gathering{disk.Backend()}), "f", data)
+		putSealed(t, disk.Layer(func(inner vfs.Backend) vfs.Backend { return gathering{inner} }), "f", data)
 		wantNames(t, disk, "f", "f.crc")
-		if report, err := integrity.Check(t.Context(), disk, "f"); err != nil || report.Sidecar != integrity.Sound {
+		if report, err := integrity.Check(t.Context(), disk, "f"); err != nil || report.Sidecar != integrity.SidecarSound {
 			t.Errorf("Check = %+v, %v; want a sound sidecar", report, err)
 		}
 		wantContent(t, integrity.Wrap(disk, nil), "f", data)

@@ -16,6 +16,13 @@ import (
 // [ErrUnavailable] around anything that may pass or may have reached the
 // server unanswered, and use [ErrNotExist] only when the storage said so of
 // the file itself. It refuses with [ErrInvalid] a name that it would alter.
+// Package mem is a whole one, in under 200 lines.
+//
+// This interface, [Upload] and [Object] never gain a method. A new ability comes
+// as a field of a request, with a field of [Capabilities] by which a Backend
+// claims it. The FS refuses such a request with [ErrUnsupported] unless the
+// Backend does, so an older one never silently ignores it. Only a hint, which
+// is safe to ignore, comes without one.
 type Backend interface {
 	// Capabilities describes the storage, without a request.
 	Capabilities() Capabilities
@@ -25,11 +32,7 @@ type Backend interface {
 	Create(ctx context.Context, req CreateRequest) (Upload, error)
 
 	// Open finds a file; a folder is ErrNotExist. It creates nothing.
-	//
-	// first is the range that the caller will read first, under the same ctx,
-	// so that one request can do for both. It may reach beyond the file, is
-	// empty if the caller has no such plan, and may be ignored.
-	Open(ctx context.Context, name string, first Range) (Object, error)
+	Open(ctx context.Context, req OpenRequest) (Object, error)
 
 	// Stat describes a file; a folder is ErrNotExist. It sees every commit and
 	// removal that has returned.
@@ -38,13 +41,11 @@ type Backend interface {
 	// List is [FS.List]. dir is "." for the root.
 	List(ctx context.Context, dir string, opts ListOptions) iter.Seq2[Info, error]
 
-	// Remove deletes files, in any order. An absent one is no error. A name
-	// that ends in a slash ("./" for the root) asks for that folder, and those
-	// below it, to go if they hold no file; it never deletes a file.
-	Remove(ctx context.Context, names []string) error
+	// Remove deletes files, and then empty folders. An absent one is no error.
+	Remove(ctx context.Context, req RemoveRequest) error
 
-	// Sweep is [FS.Sweep].
-	Sweep(ctx context.Context, dir string, before time.Time) (removed int, err error)
+	// Sweep is [FS.Sweep]. A storage on which writes leave nothing returns 0.
+	Sweep(ctx context.Context, req SweepRequest) (removed int, err error)
 
 	// Close releases the backend's connections. It is called once.
 	Close() error
@@ -52,20 +53,30 @@ type Backend interface {
 
 // Capabilities says what a storage can do beyond the contract.
 type Capabilities struct {
+	_ [0]func() // not comparable, so that it can gain any field
+
 	Stamps   bool // a file keeps its [Stamp]
 	Metadata bool // a file keeps its content type and user metadata
 	ReadOnly bool // every change is refused
-	Sidecars bool // package integrity guards this FS
+
+	// RepeatCommit says that an [Upload] keeps its bytes through a Commit that
+	// fails with ErrUnavailable, so that [New] may call it again. Without it such a
+	// commit is not retried. An FS reports false, having done the repeating.
+	RepeatCommit bool
 
 	// Mounted is a hint that syncs, and not round trips, are what cost time.
-	// Layers then order their requests to suit; no promise depends on it.
+	// Layers then order their requests to suit. A wrong value costs only speed.
 	Mounted bool
+
+	// Sidecars says that package integrity guards this FS. A Backend leaves it false.
+	Sidecars bool
 
 	// Limits is what [FS.WithLimits] has set. A Backend leaves it zero.
 	Limits Limits
 }
 
-// A CreateRequest is a file that a [Backend] is asked to start.
+// A CreateRequest is a file that a [Backend] is asked to start. A layer
+// passes on a copy of the whole request, changing only what it must.
 type CreateRequest struct {
 	Name string
 	WriteOptions
@@ -77,15 +88,48 @@ type CreateRequest struct {
 	// the backend may begin to sync once that many bytes have come.
 	Stamp *Stamp
 
-	// KeepStamp stores Stamp as it is, even if it does not describe the bytes.
-	// It is how package faultfs imitates bit rot; a Backend ignores it.
+	// KeepStamp tells the FS to leave Stamp as it is, even if it does not describe
+	// the bytes. A repair moves a damaged file that way, so that it stays known as
+	// damaged, and package faultfs imitates bit rot. A Backend ignores it: it
+	// stores any Stamp as given, and never checks the bytes against one.
 	KeepStamp bool
 
-	// Followed says that another file of the folder is committed next, and that
+	// Followed is a hint that another file of the folder is committed next, and that
 	// the caller acknowledges neither until this Upload's Close has returned nil.
 	// A Backend may ignore it, or leave it to Close to make the name durable, so
-	// that one sync does for both. Close reports a failure as ErrUnknownOutcome.
+	// that one sync does for both; Close then reports a failure as
+	// ErrUnknownOutcome. A layer that does not return that error clears Followed.
 	Followed bool
+}
+
+// An OpenRequest is a file that a [Backend] is asked to open.
+type OpenRequest struct {
+	_ [0]func() // not comparable, so that it can gain any field
+
+	Name string
+
+	// First is a hint: the range that the caller will read first, under the same
+	// context, so that one request can do for both. It may reach beyond the file,
+	// and is empty if the caller has no such plan.
+	First Range
+}
+
+// A RemoveRequest is what a [Backend] is asked to delete.
+type RemoveRequest struct {
+	// Files go in any order. The name of a folder among them deletes nothing.
+	Files []string
+
+	// Folders ("." for the root) go if they hold no file, as do those below them.
+	// No file goes for being named here. A storage without folders ignores them.
+	Folders []string
+}
+
+// A SweepRequest holds the arguments of [FS.Sweep].
+type SweepRequest struct {
+	_ [0]func() // not comparable, so that it can gain any field
+
+	Dir    string
+	Before time.Time
 }
 
 // An Upload is a file being written. Its methods are not called concurrently.
@@ -95,7 +139,7 @@ type Upload interface {
 
 	// Commit publishes the file durably, unless the name is taken: then it
 	// changes nothing and reports ErrExist. The storage itself must decide the
-	// race. After ErrUnavailable, Commit may be called again.
+	// race. It is called again only under [Capabilities.RepeatCommit].
 	//
 	// ErrUnavailable and a context's error mean that the request may have
 	// landed, or may yet. ErrUnknownOutcome means that finding the file would
@@ -144,9 +188,10 @@ type Info struct {
 	// Temporary marks what an unfinished write left; see [ListOptions].
 	Temporary bool
 
-	// A listing may leave out the fields below.
+	// Stamp is zero if the file has none. A listing may leave it out.
+	Stamp Stamp
 
-	Stamp       Stamp // zero if the file has none
+	// ContentType and Metadata are those of [WriteOptions]. A listing may leave them out.
 	ContentType string
 	Metadata    map[string]string
 

@@ -18,12 +18,16 @@ type FS struct {
 
 // Options configures [New]. A nil *Options means the defaults.
 type Options struct {
+	_ [0]func() // not comparable, so that it can gain any field
+
 	Retry Retry
 }
 
 // Retry bounds how a request is tried again after a passing fault. A zero field
 // means its default.
 type Retry struct {
+	_ [0]func() // not comparable, so that it can gain any field
+
 	// Attempts is how often a request is tried, 8 times by default. 1 turns retries off.
 	Attempts int
 	// Backoff is the wait before the first retry, 100 ms by default. It doubles
@@ -37,23 +41,28 @@ func New(backend Backend, opts *Options) *FS {
 	if opts == nil {
 		opts = &Options{}
 	}
-	return Layer(&reliable{backend: backend, retry: backoff.Policy{Attempts: opts.Retry.Attempts, First: opts.Retry.Backoff}})
+	return &FS{&reliable{backend: backend, retry: backoff.Policy{Attempts: opts.Retry.Attempts, First: opts.Retry.Backoff}}}
 }
 
-// Layer returns an FS on a Backend that wraps another FS's [FS.Backend], and
-// so needs nothing added. A layer usually embeds the inner Backend and
-// overrides a few methods.
-func Layer(backend Backend) *FS { return &FS{backend: backend} }
+// Layer returns an FS whose calls go to the Backend that wrap builds on inner,
+// which is that of fsys. A layer usually embeds inner and overrides a few
+// methods. It needs no retries, since those are beneath it; a storage of its own
+// goes to [New] instead.
+func (fsys *FS) Layer(wrap func(inner Backend) Backend) *FS { return &FS{wrap(fsys.backend)} }
 
-// Backend returns what a [Layer] over fsys builds on.
+// Backend returns the top layer of fsys, for the rare request that no method of
+// FS makes, such as one that keeps a stamp. It does not check names.
 func (fsys *FS) Backend() Backend { return fsys.backend }
 
 // Capabilities describes the storage and the layers over it.
 func (fsys *FS) Capabilities() Capabilities { return fsys.backend.Capabilities() }
 
-// Close releases the storage's connections. An FS shares them with every FS
-// derived from it, so closing one closes all; only the views of package
-// faultfs close alone. A second Close does nothing.
+// Close releases the storage's connections, which ends every FS that shares them.
+// A second Close does nothing.
+//
+// A layer, such as [FS.Observe] or integrity.Wrap, stands in for the FS beneath it
+// and closes that. A view, from [FS.Sub], [FS.ReadOnly] or package faultfs, only
+// borrows it and leaves it open, so keep the original in order to close it.
 func (fsys *FS) Close() error { return fsys.backend.Close() }
 
 // Stat describes a file. A folder is [ErrNotExist].
@@ -67,6 +76,8 @@ func (fsys *FS) Stat(ctx context.Context, name string) (Info, error) {
 
 // ListOptions narrows or widens a listing. A nil *ListOptions means the defaults.
 type ListOptions struct {
+	_ [0]func() // not comparable, so that it can gain any field
+
 	// Prefix keeps the entries of the folder whose base name starts with it.
 	// It has no slash.
 	Prefix string
@@ -111,7 +122,8 @@ func (fsys *FS) List(ctx context.Context, dir string, opts *ListOptions) iter.Se
 }
 
 // Remove deletes files, in any order, in batches where the storage has them.
-// A file that is absent is no error.
+// A file that is absent is no error. After a failure any of them may be left, and
+// the error has the first name.
 func (fsys *FS) Remove(ctx context.Context, names ...string) error {
 	for _, name := range names {
 		if err := checkFile(name); err != nil {
@@ -125,11 +137,11 @@ func (fsys *FS) remove(ctx context.Context, names []string) error {
 	if len(names) == 0 {
 		return nil
 	}
-	label := names[0]
-	if len(names) > 1 {
-		label = fmt.Sprintf("%s and %d more", label, len(names)-1)
+	err := fsys.backend.Remove(ctx, RemoveRequest{Files: slices.Clone(names)})
+	if err != nil && len(names) > 1 {
+		err = fmt.Errorf("in a batch of %d files: %w", len(names), err)
 	}
-	return pathError(OpRemove, label, fsys.backend.Remove(ctx, slices.Clone(names)))
+	return pathError(OpRemove, names[0], err)
 }
 
 // RemoveAll deletes the file of that name, or the folder and all that it holds.
@@ -157,7 +169,7 @@ func (fsys *FS) RemoveAll(ctx context.Context, name string) error {
 	if err := fsys.remove(ctx, batch); err != nil {
 		return err
 	}
-	return fsys.remove(ctx, []string{name + "/"})
+	return pathError(OpRemove, name, fsys.backend.Remove(ctx, RemoveRequest{Folders: []string{name}}))
 }
 
 // Sweep discards what killed writers left under dir, if it was last touched
@@ -167,6 +179,6 @@ func (fsys *FS) Sweep(ctx context.Context, dir string, before time.Time) (int, e
 	if err := checkDir(dir); err != nil {
 		return 0, pathError(OpSweep, dir, err)
 	}
-	removed, err := fsys.backend.Sweep(ctx, dir, before)
+	removed, err := fsys.backend.Sweep(ctx, SweepRequest{Dir: dir, Before: before})
 	return removed, pathError(OpSweep, dir, err)
 }

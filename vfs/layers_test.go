@@ -88,25 +88,25 @@ func TestUploadAndDownload(t *testing.T) {
 	t.Chdir(t.TempDir())
 	ctx, disk := t.Context(), holding(t)
 	must(t, os.WriteFile("source", []byte("data"), 0o666))
-	must(t, disk.Upload(ctx, "f", "source"))
-	if disk.Upload(ctx, "g", "missing") == nil || disk.Upload(ctx, "g", ".") == nil {
+	must(t, disk.UploadFile(ctx, "f", "source", nil))
+	if disk.UploadFile(ctx, "g", "missing", nil) == nil || disk.UploadFile(ctx, "g", ".", nil) == nil {
 		t.Error("a missing file or a folder was uploaded")
 	}
 	wantFiles(t, disk, "f")
 
-	if info, err := disk.Download(ctx, "f", "copy"); err != nil || info.Size != 4 {
-		t.Errorf("Download = %+v, %v", info, err)
+	if info, err := disk.DownloadFile(ctx, "f", "copy"); err != nil || info.Size != 4 {
+		t.Errorf("DownloadFile = %+v, %v", info, err)
 	}
-	_, err := disk.Download(ctx, "g", "absent")
+	_, err := disk.DownloadFile(ctx, "g", "absent")
 	wantError(t, err, vfs.ErrNotExist)
 	cut, _ := faultfs.Wrap(disk, faultfs.CutStream("*", 2))
-	_, err = cut.Download(ctx, "f", "cut")
+	_, err = cut.DownloadFile(ctx, "f", "cut")
 	wantError(t, err, vfs.ErrUnavailable)
 
 	// The path is taken during the download, and then before it.
 	raced := disk.Observe(func(vfs.Request) { must(t, os.WriteFile("taken", []byte("mine"), 0o666)) })
 	for _, fsys := range []*vfs.FS{raced, disk} {
-		_, err = fsys.Download(ctx, "f", "taken")
+		_, err = fsys.DownloadFile(ctx, "f", "taken")
 		wantError(t, err, vfs.ErrExist)
 	}
 

@@ -118,7 +118,7 @@ func (fsys *FS) WithLimits(limits Limits) (*FS, error) {
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
-	return Layer(limited{fsys.backend, limits}), nil
+	return &FS{limited{fsys.backend, limits}}, nil
 }
 
 type limited struct {

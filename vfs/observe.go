@@ -17,12 +17,14 @@ const (
 	OpRead   Op = "read" // one range, from its start until it is closed
 	OpStat   Op = "stat"
 	OpList   Op = "list"
-	OpRemove Op = "remove" // one for each name
+	OpRemove Op = "remove" // one for each name; a folder's ends in a slash
 	OpSweep  Op = "sweep"
 )
 
 // A Request is one finished call to the storage, retries included.
 type Request struct {
+	_ [0]func() // not comparable, so that it can gain any field
+
 	Op       Op
 	Name     string
 	Bytes    int64 // written or read
@@ -32,7 +34,7 @@ type Request struct {
 
 // Observe returns an FS that tells hook of each request, from the goroutine
 // that made it. A file that is discarded without a commit is not reported.
-func (fsys *FS) Observe(hook func(Request)) *FS { return Layer(&observed{fsys.backend, hook}) }
+func (fsys *FS) Observe(hook func(Request)) *FS { return &FS{&observed{fsys.backend, hook}} }
 
 type observed struct {
 	Backend
@@ -65,13 +67,13 @@ func (o *observed) Create(ctx context.Context, req CreateRequest) (Upload, error
 	return observedUpload{upload, span}, nil
 }
 
-func (o *observed) Open(ctx context.Context, name string, first Range) (Object, error) {
-	span := o.begin(OpOpen, name)
-	object, err := o.Backend.Open(ctx, name, first)
+func (o *observed) Open(ctx context.Context, req OpenRequest) (Object, error) {
+	span := o.begin(OpOpen, req.Name)
+	object, err := o.Backend.Open(ctx, req)
 	if span.end(err) != nil {
 		return nil, err
 	}
-	return observedObject{object, o, name}, nil
+	return observedObject{object, o, req.Name}, nil
 }
 
 func (o *observed) Stat(ctx context.Context, name string) (Info, error) {
@@ -93,18 +95,22 @@ func (o *observed) List(ctx context.Context, dir string, opts ListOptions) iter.
 	}
 }
 
-func (o *observed) Remove(ctx context.Context, names []string) error {
+func (o *observed) Remove(ctx context.Context, req RemoveRequest) error {
 	span := o.begin(OpRemove, "")
-	err := o.Backend.Remove(ctx, names)
-	for _, span.Name = range names {
+	err := o.Backend.Remove(ctx, req)
+	for _, span.Name = range req.Files {
+		_ = span.end(err)
+	}
+	for _, folder := range req.Folders {
+		span.Name = folder + "/"
 		_ = span.end(err)
 	}
 	return err
 }
 
-func (o *observed) Sweep(ctx context.Context, dir string, before time.Time) (int, error) {
-	span := o.begin(OpSweep, dir)
-	removed, err := o.Backend.Sweep(ctx, dir, before)
+func (o *observed) Sweep(ctx context.Context, req SweepRequest) (int, error) {
+	span := o.begin(OpSweep, req.Dir)
+	removed, err := o.Backend.Sweep(ctx, req)
 	return removed, span.end(err)
 }
 

@@ -51,7 +51,7 @@ func (fsys *FS) open(ctx context.Context, name string, first Range) (Object, err
 	if err := checkFile(name); err != nil {
 		return nil, pathError(OpOpen, name, err)
 	}
-	object, err := fsys.backend.Open(ctx, name, first)
+	object, err := fsys.backend.Open(ctx, OpenRequest{Name: name, First: first})
 	return object, pathError(OpOpen, name, err)
 }
 

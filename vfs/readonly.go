@@ -1,14 +1,12 @@
 package vfs
 
-import (
-	"context"
-	"time"
-)
+import "context"
 
-// ReadOnly returns an FS that refuses every change with [ErrReadOnly].
-func (fsys *FS) ReadOnly() *FS { return Layer(readOnly{fsys.backend}) }
+// ReadOnly returns a view that refuses every change with [ErrReadOnly]. Its Close
+// does nothing.
+func (fsys *FS) ReadOnly() *FS { return &FS{readOnly{view{fsys.backend}}} }
 
-type readOnly struct{ Backend }
+type readOnly struct{ view }
 
 func (r readOnly) Capabilities() Capabilities {
 	capabilities := r.Backend.Capabilities()
@@ -17,5 +15,5 @@ func (r readOnly) Capabilities() Capabilities {
 }
 
 func (readOnly) Create(context.Context, CreateRequest) (Upload, error) { return nil, ErrReadOnly }
-func (readOnly) Remove(context.Context, []string) error                { return ErrReadOnly }
-func (readOnly) Sweep(context.Context, string, time.Time) (int, error) { return 0, ErrReadOnly }
+func (readOnly) Remove(context.Context, RemoveRequest) error           { return ErrReadOnly }
+func (readOnly) Sweep(context.Context, SweepRequest) (int, error)      { return 0, ErrReadOnly }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"iter"
 	"sync/atomic"
-	"time"
 
 	"github.com/holdfast/holdfast/internal/backoff"
 )
@@ -18,7 +17,11 @@ type reliable struct {
 	closed  atomic.Bool
 }
 
-func (b *reliable) Capabilities() Capabilities { return b.backend.Capabilities() }
+func (b *reliable) Capabilities() Capabilities {
+	capabilities := b.backend.Capabilities()
+	capabilities.RepeatCommit = false // or a Backend built on this one would inherit the claim
+	return capabilities
+}
 
 func (b *reliable) Close() error {
 	if b.closed.Swap(true) {
@@ -77,10 +80,10 @@ func (b *reliable) Create(ctx context.Context, req CreateRequest) (Upload, error
 	return upload, nil
 }
 
-func (b *reliable) Open(ctx context.Context, name string, first Range) (Object, error) {
+func (b *reliable) Open(ctx context.Context, req OpenRequest) (Object, error) {
 	object := &resumingObject{storage: b}
 	err := b.do(ctx, func() (err error) {
-		object.Object, err = b.backend.Open(ctx, name, first)
+		object.Object, err = b.backend.Open(ctx, req)
 		return err
 	})
 	if err != nil {
@@ -97,13 +100,13 @@ func (b *reliable) Stat(ctx context.Context, name string) (info Info, err error)
 	return info, err
 }
 
-func (b *reliable) Remove(ctx context.Context, names []string) error {
-	return b.do(ctx, func() error { return b.backend.Remove(ctx, names) })
+func (b *reliable) Remove(ctx context.Context, req RemoveRequest) error {
+	return b.do(ctx, func() error { return b.backend.Remove(ctx, req) })
 }
 
-func (b *reliable) Sweep(ctx context.Context, dir string, before time.Time) (total int, err error) {
+func (b *reliable) Sweep(ctx context.Context, req SweepRequest) (total int, err error) {
 	err = b.do(ctx, func() error {
-		removed, err := b.backend.Sweep(ctx, dir, before)
+		removed, err := b.backend.Sweep(ctx, req)
 		total += removed
 		return err
 	})

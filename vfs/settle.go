@@ -65,9 +65,13 @@ func (u *settlingUpload) Commit(ctx context.Context) error {
 		case statErr == nil:
 			return ErrExist
 		case errors.Is(statErr, ErrNotExist):
-			if err = u.storage.again(ctx, failures, err); err == nil {
-				continue
-			} else if !inFlight {
+			// An upload that has given up its bytes would publish an empty file.
+			if u.storage.backend.Capabilities().RepeatCommit {
+				if err = u.storage.again(ctx, failures, err); err == nil {
+					continue
+				}
+			}
+			if !inFlight {
 				return err
 			}
 		case !inFlight && isAny(err, ErrPermission, ErrReadOnly, ErrInvalid, ErrUnsupported):

@@ -6,33 +6,42 @@ import (
 	"io"
 	"iter"
 	"strings"
-	"time"
 )
 
-// Sub returns the FS of a folder, which need not exist.
+// Sub returns a view of a folder, which need not exist. Its Close does nothing.
 func (fsys *FS) Sub(dir string) (*FS, error) {
 	if err := checkDir(dir); err != nil {
 		return nil, pathError(OpOpen, dir, err)
 	}
 	if dir == "." {
-		return fsys, nil
+		return &FS{view{fsys.backend}}, nil
 	}
-	return Layer(&sub{Backend: fsys.backend, prefix: dir + "/"}), nil
+	return &FS{&sub{view{fsys.backend}, dir + "/"}}, nil
 }
 
+// A view borrows a storage, and leaves it to the owner to close it.
+type view struct{ Backend }
+
+func (view) Close() error { return nil }
+
 type sub struct {
-	Backend
+	view
 	prefix string
 }
 
 func (s *sub) outer(name string) string {
-	switch name {
-	case ".":
+	if name == "." {
 		return strings.TrimSuffix(s.prefix, "/")
-	case "./":
-		return s.prefix
 	}
 	return s.prefix + name
+}
+
+func (s *sub) allOuter(names []string) []string {
+	outer := make([]string, len(names))
+	for i, name := range names {
+		outer[i] = s.outer(name)
+	}
+	return outer
 }
 
 func (s *sub) inner(info Info) Info {
@@ -57,8 +66,9 @@ func (s *sub) Create(ctx context.Context, req CreateRequest) (Upload, error) {
 	return subUpload{upload, s}, nil
 }
 
-func (s *sub) Open(ctx context.Context, name string, first Range) (Object, error) {
-	object, err := s.Backend.Open(ctx, s.outer(name), first)
+func (s *sub) Open(ctx context.Context, req OpenRequest) (Object, error) {
+	req.Name = s.outer(req.Name)
+	object, err := s.Backend.Open(ctx, req)
 	if err != nil {
 		return nil, s.innerError(err)
 	}
@@ -83,16 +93,14 @@ func (s *sub) List(ctx context.Context, dir string, opts ListOptions) iter.Seq2[
 	}
 }
 
-func (s *sub) Remove(ctx context.Context, names []string) error {
-	outer := make([]string, len(names))
-	for i, name := range names {
-		outer[i] = s.outer(name)
-	}
-	return s.Backend.Remove(ctx, outer)
+func (s *sub) Remove(ctx context.Context, req RemoveRequest) error {
+	req.Files, req.Folders = s.allOuter(req.Files), s.allOuter(req.Folders)
+	return s.Backend.Remove(ctx, req)
 }
 
-func (s *sub) Sweep(ctx context.Context, dir string, before time.Time) (int, error) {
-	return s.Backend.Sweep(ctx, s.outer(dir), before)
+func (s *sub) Sweep(ctx context.Context, req SweepRequest) (int, error) {
+	req.Dir = s.outer(req.Dir)
+	return s.Backend.Sweep(ctx, req)
 }
 
 type subUpload struct {

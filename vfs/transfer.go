@@ -1,6 +1,7 @@
 package vfs
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -8,11 +9,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
+	"syscall"
 )
 
-// Upload publishes the local file at path under name.
-func (fsys *FS) Upload(ctx context.Context, name, path string) error {
-	file, err := os.Open(path)
+// UploadFile publishes a local file under name. Its size is the default
+// [WriteOptions.SizeHint], and its errors are those of [Writer.Commit].
+func (fsys *FS) UploadFile(ctx context.Context, name, localPath string, opts *WriteOptions) error {
+	file, err := os.Open(localPath)
 	if err != nil {
 		return err
 	}
@@ -21,13 +25,22 @@ func (fsys *FS) Upload(ctx context.Context, name, path string) error {
 	if err != nil {
 		return err
 	}
-	return fsys.WriteFrom(ctx, name, file, &WriteOptions{SizeHint: info.Size()})
+	sized := *cmp.Or(opts, &WriteOptions{})
+	sized.SizeHint = cmp.Or(sized.SizeHint, info.Size())
+	return fsys.WriteFrom(ctx, name, file, &sized)
 }
 
-// Download copies a file to the local path, and returns its description. The
+// DownloadFile copies a file to a local path, and returns its description. The
 // path appears only once every byte is read and synced, and so, under package
 // integrity, verified. An existing path is [ErrExist], and is left alone.
-func (fsys *FS) Download(ctx context.Context, name, path string) (Info, error) {
+//
+// The path's folder is synced too. If only that fails, the error is
+// [ErrUnknownOutcome]: the file is whole, but may not survive a power cut.
+func (fsys *FS) DownloadFile(ctx context.Context, name, localPath string) (Info, error) {
+	return fsys.download(ctx, name, localPath, syncFolder)
+}
+
+func (fsys *FS) download(ctx context.Context, name, path string, syncFolder func(string) error) (Info, error) {
 	if _, err := os.Lstat(path); err == nil {
 		return Info{}, &fs.PathError{Op: "download", Path: path, Err: ErrExist}
 	}
@@ -52,7 +65,28 @@ func (fsys *FS) Download(ctx context.Context, name, path string) (Info, error) {
 	if err := linkOrRename(temp, path); err != nil {
 		return Info{}, err
 	}
+	_ = os.Remove(temp) // now, so that the sync covers this too
+	if err := syncFolder(filepath.Dir(path)); err != nil {
+		return Info{}, &fs.PathError{Op: "download", Path: path, Err: unknownOutcome(err)}
+	}
 	return r.Info(), nil
+}
+
+// syncFolder passes over a folder that cannot be synced: any on Windows, those of
+// some network disks, and one that may be written but not read.
+func syncFolder(path string) error {
+	if runtime.GOOS == "windows" {
+		return nil
+	}
+	folder, err := os.Open(path)
+	if err == nil {
+		defer folder.Close()
+		err = folder.Sync()
+	}
+	if isAny(err, ErrPermission, ErrUnsupported, syscall.EINVAL) {
+		return nil
+	}
+	return err
 }
 
 // linkOrRename gives temp the name path, unless that is taken.

@@ -1,6 +1,7 @@
 package zipcheck
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,15 +16,17 @@ import (
 //
 // A commit that is refused matches [ErrRefused], and publishes nothing. A bad
 // archive that is already stored is a [*vfs.CorruptError], and one past the
-// limits of fsys is [vfs.ErrLimit]. Opening an archive fetches all
-// of it once, and later reads cost no request.
+// limits is [vfs.ErrLimit]. Opening an archive fetches all of it once, and
+// later reads cost no request.
 func Wrap(fsys *vfs.FS, opts *Options) *vfs.FS {
-	guard := &layer{Backend: fsys.Backend()}
-	if opts != nil {
-		guard.opts = *opts
-	}
-	guard.opts.Limits = fsys.Limits()
-	return vfs.Layer(guard)
+	guard := &layer{opts: *cmp.Or(opts, &Options{})}
+	own, carried := &guard.opts.Limits, fsys.Limits()
+	own.ZipEntries, own.ZipBytes = cmp.Or(own.ZipEntries, carried.ZipEntries), cmp.Or(own.ZipBytes, carried.ZipBytes)
+	own.Metadata, own.SnapshotIndex = cmp.Or(own.Metadata, carried.Metadata), cmp.Or(own.SnapshotIndex, carried.SnapshotIndex)
+	return fsys.Layer(func(inner vfs.Backend) vfs.Backend {
+		guard.Backend = inner
+		return guard
+	})
 }
 
 type layer struct {
@@ -81,11 +84,12 @@ func (u *upload) Commit(ctx context.Context) error {
 
 func (u *upload) Close() error { return errors.Join(u.Upload.Close(), u.archive.Close()) }
 
-func (l *layer) Open(ctx context.Context, name string, first vfs.Range) (vfs.Object, error) {
-	if !isArchive(name) {
-		return l.Backend.Open(ctx, name, first)
+func (l *layer) Open(ctx context.Context, req vfs.OpenRequest) (vfs.Object, error) {
+	if !isArchive(req.Name) {
+		return l.Backend.Open(ctx, req)
 	}
-	object, err := l.Backend.Open(ctx, name, vfs.Range{Length: -1})
+	req.First = vfs.Range{Length: -1}
+	object, err := l.Backend.Open(ctx, req)
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +108,7 @@ func (l *layer) Open(ctx context.Context, name string, first vfs.Range) (vfs.Obj
 	if bad, ok := errors.AsType[*refusal](err); ok && bad.unsupported {
 		return nil, fmt.Errorf("%w: %s", vfs.ErrUnsupported, bad.reason)
 	} else if ok {
-		return nil, &vfs.CorruptError{Name: name, Reason: bad.reason}
+		return nil, &vfs.CorruptError{Name: req.Name, Reason: bad.reason}
 	}
 	return nil, err
 }

@@ -33,22 +33,22 @@ type Options struct {
 	// AllowEmpty reports whether the entry of that name may have no bytes. By
 	// default only folders may.
 	AllowEmpty func(name string) bool
-	// Limits bounds the entries, their bytes and the directory. It is for Check,
-	// since Wrap goes by the limits of its FS.
+	// Limits bounds the entries (ZipEntries), their bytes (ZipBytes) and the
+	// directory (Metadata). For a zero field, Wrap goes by its FS's limit.
 	Limits vfs.Limits
-	// CheckSize, if set, may refuse an archive by its size: first as it is stored,
-	// and then as it would inflate. Its error is returned as it is.
-	CheckSize func(size int64) error
+	// InMemory says that the caller unpacks archives in memory. An archive is then
+	// also held to [vfs.Limits.SnapshotIndex], both as stored and as it would inflate.
+	InMemory bool
 	// WorkDir is the local folder in which Wrap holds an archive over 8 MiB.
 	// The default is the system's temporary folder.
 	WorkDir string
 }
 
 func (o *Options) checkSize(size int64) error {
-	if o.CheckSize == nil {
+	if !o.InMemory {
 		return nil
 	}
-	return o.CheckSize(size)
+	return limit.From(o.Limits).SnapshotIndex.Check(size)
 }
 
 type refusal struct {

@@ -63,9 +63,9 @@ type Options struct {
 	// Transport carries every request, and those for tokens, except to the
 	// metadata server.
 	Transport http.RoundTripper
-	// Client adds its own credentials to requests, as one from oauth2.NewClient
+	// HTTPClient adds its own credentials to requests, as one from oauth2.NewClient
 	// does. Its transport is used in place of credentials and Transport.
-	Client *http.Client
+	HTTPClient *http.Client
 }
 
 var bucketName = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{1,220}[a-z0-9]$`)
@@ -142,12 +142,12 @@ func newStore(ctx context.Context, bucket string, opts *Options) (*store, error)
 	s := &store{name: bucket, endpoint: endpoint.String(), opts: *opts}
 
 	base := opts.Transport
-	if opts.Client != nil {
-		base = cmp.Or(opts.Client.Transport, http.DefaultTransport)
+	if opts.HTTPClient != nil {
+		base = cmp.Or(opts.HTTPClient.Transport, http.DefaultTransport)
 	}
 	s.transport = objstore.NewTransport(base, opts.StallTimeout)
 	var signed http.RoundTripper = s.transport
-	if opts.Client == nil && !opts.Anonymous && emulator == "" {
+	if opts.HTTPClient == nil && !opts.Anonymous && emulator == "" {
 		if signed, err = authorize(ctx, s.transport, &s.errs); err != nil {
 			s.transport.Close()
 			return nil, s.errs.NoReply(ctx, err)

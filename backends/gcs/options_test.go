@@ -99,7 +99,7 @@ func TestCredentials(t *testing.T) {
 	}{
 		{desc: "emulator", emulator: server.Addr, token: "unused", err: vfs.ErrNotExist},
 		{desc: "anonymous", opts: gcs.Options{Anonymous: true}, err: vfs.ErrNotExist},
-		{desc: "own client", opts: gcs.Options{Client: own}, sent: "Bearer own", err: vfs.ErrNotExist},
+		{desc: "own client", opts: gcs.Options{HTTPClient: own}, sent: "Bearer own", err: vfs.ErrNotExist},
 		{desc: "token", token: "from-env", sent: "Bearer from-env", err: vfs.ErrNotExist},
 		{desc: "file", refresh: "good", sent: "Bearer from-file", err: vfs.ErrNotExist},
 		{desc: "revoked", refresh: "revoked-secret", err: vfs.ErrPermission},

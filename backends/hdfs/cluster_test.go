@@ -46,7 +46,7 @@ func (f folder) clientOptions() *gohdfs.ClientOptions {
 // is one that a busy server never reaches, since tests count requests.
 func (f folder) open(changes ...func(*Options)) *vfs.FS {
 	f.Helper()
-	opts := &Options{Client: f.clientOptions(), BlockSize: testBlock, Timeout: time.Minute}
+	opts := &Options{Client: f.clientOptions(), BlockSize: testBlock, StallTimeout: time.Minute}
 	for _, change := range changes {
 		change(opts)
 	}

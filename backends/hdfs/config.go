@@ -52,7 +52,7 @@ func configure(namenode string, opts *Options) (cfg config, err error) {
 		return cfg, invalid(err)
 	}
 	switch krb := cfg.client.KerberosClient; {
-	case opts.Timeout < 0:
+	case opts.StallTimeout < 0:
 		return cfg, invalid(errors.New("the timeout is negative"))
 	case cfg.client.Token != nil:
 	case krb == nil && cfg.kerberos == nil && cfg.client.User == "":
@@ -62,7 +62,7 @@ func configure(namenode string, opts *Options) (cfg config, err error) {
 	case (krb != nil || cfg.kerberos != nil) && cfg.client.KerberosServicePrincipleName == "":
 		return cfg, invalid(errors.New("the NameNode's Kerberos principal is not given; set dfs.namenode.kerberos.principal"))
 	}
-	cfg.timeout = cmp.Or(opts.Timeout, defaultTimeout)
+	cfg.timeout = cmp.Or(opts.StallTimeout, defaultTimeout)
 	return cfg, nil
 }
 

@@ -80,7 +80,7 @@ func TestUnusableSettings(t *testing.T) {
 		{url: here, conf: "hadoop.security.authentication=kerberos", mention: "dfs.namenode.kerberos.principal"},
 		{url: here, opts: Options{ConfDir: t.TempDir()}, mention: "core-site.xml"},
 		{url: here, opts: Options{Client: &gohdfs.ClientOptions{}}, mention: "user"},
-		{url: here, opts: Options{Timeout: -1}, mention: "timeout"},
+		{url: here, opts: Options{StallTimeout: -1}, mention: "timeout"},
 	} {
 		useConf(t, tt.conf)
 		_, err := vfs.OpenURL(t.Context(), tt.url, Scheme(&tt.opts))

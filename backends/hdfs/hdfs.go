@@ -27,6 +27,8 @@ import (
 
 // Options configures [New]. A nil *Options means the defaults.
 type Options struct {
+	_ [0]func() // not comparable, so that it can gain any field
+
 	// ConfDir holds core-site.xml and hdfs-site.xml. The default is the first
 	// that does of $HADOOP_CONF_DIR, $HADOOP_HOME/etc/hadoop, $HADOOP_HOME/conf
 	// and /etc/hadoop/conf. None is needed to reach a NameNode by its address.
@@ -44,7 +46,7 @@ type Options struct {
 
 	// Client, if set, takes the place of the fields above, of Hadoop's
 	// configuration and of the environment. Its Addresses are used if New is
-	// given no NameNode, and Timeout overrides its timeouts. There is no way to
+	// given no NameNode, and StallTimeout overrides its timeouts. There is no way to
 	// give a connected client, since its rename would always overwrite.
 	Client *gohdfs.ClientOptions
 
@@ -53,10 +55,10 @@ type Options struct {
 	BlockSize   int64
 	Replication int
 
-	// Timeout is how long a server may be silent before a request is tried
+	// StallTimeout is how long a server may be silent before a request is tried
 	// again, 5 seconds by default. Connecting gets half of it, and a write too
 	// large to start again three times as much.
-	Timeout time.Duration
+	StallTimeout time.Duration
 	// Retry bounds the tries. The default is 5, half a second apart at first.
 	Retry vfs.Retry
 }
@@ -136,7 +138,7 @@ type backend struct {
 }
 
 func (b *backend) Capabilities() vfs.Capabilities {
-	return vfs.Capabilities{Stamps: !b.noStamps.Load()}
+	return vfs.Capabilities{Stamps: !b.noStamps.Load(), RepeatCommit: true}
 }
 
 func (b *backend) Close() error {

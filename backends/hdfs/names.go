@@ -52,6 +52,16 @@ func (b *backend) path(name string) (string, error) {
 	return path.Join(b.root, name), checkCharacters(name)
 }
 
+func (b *backend) paths(names []string) (paths []string, err error) {
+	paths = make([]string, len(names))
+	for i, name := range names {
+		if paths[i], err = b.path(name); err != nil {
+			return nil, err
+		}
+	}
+	return paths, nil
+}
+
 // newPath is path for a file that is about to be written.
 func (b *backend) newPath(name string) (string, error) {
 	if isTemporary(name) {

@@ -17,7 +17,7 @@ func TestDeadNameNode(t *testing.T) {
 		t.Run(how, func(t *testing.T) {
 			t.Parallel()
 			f, ctx := folder{T: t, server: testservers.Server{Addr: "127.0.0.1:1", User: "test"}, root: "/data"}, t.Context()
-			fsys := f.open(fewRetries, func(o *Options) { o.Client.NamenodeDialFunc, o.Timeout = dead(t), 50*time.Millisecond })
+			fsys := f.open(fewRetries, func(o *Options) { o.Client.NamenodeDialFunc, o.StallTimeout = dead(t), 50*time.Millisecond })
 			_, err := fsys.Stat(ctx, "f")
 			wantError(t, "Stat", err, vfs.ErrUnavailable)
 			_, err = fsys.ReadFile(ctx, "f")

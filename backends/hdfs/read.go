@@ -62,14 +62,15 @@ type object struct {
 }
 
 func (b *backend) Stat(ctx context.Context, name string) (vfs.Info, error) {
-	found, err := b.Open(ctx, name, vfs.Range{})
+	found, err := b.Open(ctx, vfs.OpenRequest{Name: name})
 	if err != nil {
 		return vfs.Info{}, err
 	}
 	return found.Info(), nil
 }
 
-func (b *backend) Open(ctx context.Context, name string, _ vfs.Range) (vfs.Object, error) {
+func (b *backend) Open(ctx context.Context, req vfs.OpenRequest) (vfs.Object, error) {
+	name := req.Name
 	file, err := b.path(name)
 	if err != nil {
 		return nil, err

@@ -153,7 +153,7 @@ func TestCancelStopsARead(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	silent := deadServers["silent"](t)
-	fsys := f.open(func(o *Options) { o.Timeout = time.Hour }, onDatanodes(func(_ int, c *datanodeConn) {
+	fsys := f.open(func(o *Options) { o.StallTimeout = time.Hour }, onDatanodes(func(_ int, c *datanodeConn) {
 		_ = c.Close()
 		var err error
 		c.Conn, err = silent(ctx, "tcp", "")

@@ -1,12 +1,12 @@
 package hdfs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"path"
 	"strings"
 	"syscall"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -15,18 +15,11 @@ import (
 
 // Remove never asks for a recursive delete, so the NameNode itself spares a
 // folder that gains a file meanwhile.
-func (b *backend) Remove(ctx context.Context, names []string) error {
-	var files, folders []string
-	for _, name := range names {
-		target, err := b.path(name)
-		if err != nil {
-			return err
-		}
-		if strings.HasSuffix(name, "/") {
-			folders = append(folders, target)
-		} else {
-			files = append(files, target)
-		}
+func (b *backend) Remove(ctx context.Context, req vfs.RemoveRequest) error {
+	files, filesErr := b.paths(req.Files)
+	folders, foldersErr := b.paths(req.Folders)
+	if err := cmp.Or(filesErr, foldersErr); err != nil {
+		return err
 	}
 	// HDFS has no batch delete.
 	group, groupCtx := errgroup.WithContext(ctx)
@@ -95,11 +88,11 @@ func (b *backend) prune(s *session, dir string) error {
 	return nil
 }
 
-func (b *backend) Sweep(ctx context.Context, dir string, before time.Time) (count int, err error) {
-	for info, err := range b.List(ctx, dir, vfs.ListOptions{Recursive: true, Temporary: true}) {
+func (b *backend) Sweep(ctx context.Context, req vfs.SweepRequest) (count int, err error) {
+	for info, err := range b.List(ctx, req.Dir, vfs.ListOptions{Recursive: true, Temporary: true}) {
 		if err != nil {
 			return count, err
-		} else if !info.Temporary || !info.ModTime.Before(before) {
+		} else if !info.Temporary || !info.ModTime.Before(req.Before) {
 			continue
 		}
 		removed, err := b.removeFile(ctx, path.Join(b.root, info.Name))

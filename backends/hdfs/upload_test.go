@@ -58,7 +58,7 @@ func TestB5_CloseIsRetriedBeforeTheRename(t *testing.T) {
 				if testing.Short() {
 					t.Skip("it waits for a real timeout, and then for a heartbeat")
 				}
-				fsys = f.open(faults.install, func(o *Options) { o.Timeout = defaultTimeout })
+				fsys = f.open(faults.install, func(o *Options) { o.StallTimeout = defaultTimeout })
 			}
 			f.must(fsys.WriteFile(t.Context(), "f", body))
 			if recovered := faults.count("recoverLease") > 0; faults.count("complete") < 2 || recovered != (refusals == math.MaxInt) {
@@ -269,7 +269,7 @@ func TestCancelStopsARequestInFlight(t *testing.T) {
 				}
 				return action{swallow: m == method}
 			}}
-			fsys := f.open(faults.install, func(o *Options) { o.Timeout = time.Hour })
+			fsys := f.open(faults.install, func(o *Options) { o.StallTimeout = time.Hour })
 			wantError(t, "WriteFile", fsys.WriteFile(ctx, "f", []byte("payload")), context.Canceled)
 			_, err := fsys.Stat(t.Context(), "f")
 			wantError(t, "Stat afterwards", err, vfs.ErrNotExist)

@@ -177,7 +177,7 @@ func TestB6_FailedFolderSyncUnderACarelessLayer(t *testing.T) {
 		"quotes the error": {func(err error) error { return errors.New(err.Error()) }, true},
 	} {
 		_, disk, root := openSealed(t)
-		fsys := integrity.Wrap(vfs.Layer(careless{disk.open(t, root).Backend(), tt.alter}), nil)
+		fsys := integrity.Wrap(disk.open(t, root).Layer(func(inner vfs.Backend) vfs.Backend { return careless{inner, tt.alter} }), nil)
 		must(t, fsys.WriteFile(t.Context(), "first", nil)) // anchors the root
 		disk.fail = func(s step) error {
 			if s.op == "sync folder" || tt.sidecarFails && s.op == "rename" && filepath.Ext(s.to) == ".crc" {

@@ -16,7 +16,8 @@ type object struct {
 	info vfs.Info
 }
 
-func (b *backend) Open(_ context.Context, name string, _ vfs.Range) (vfs.Object, error) {
+func (b *backend) Open(_ context.Context, req vfs.OpenRequest) (vfs.Object, error) {
+	name := req.Name
 	path, err := b.path(name)
 	if err != nil {
 		return nil, err
@@ -54,7 +55,7 @@ func describe(name string, file *os.File) (vfs.Info, error) {
 
 // Stat opens the file, so that the size and the stamp are of the same one.
 func (b *backend) Stat(ctx context.Context, name string) (vfs.Info, error) {
-	object, err := b.Open(ctx, name, vfs.Range{})
+	object, err := b.Open(ctx, vfs.OpenRequest{Name: name})
 	if err != nil {
 		return vfs.Info{}, err
 	}

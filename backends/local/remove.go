@@ -5,32 +5,33 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"strings"
-	"time"
 
 	"github.com/holdfast/holdfast/vfs"
 )
 
 // Remove syncs the folders that lost a file, so that a power cut cannot bring
 // it back after the caller has acted on its absence.
-func (b *backend) Remove(ctx context.Context, names []string) error {
+func (b *backend) Remove(ctx context.Context, req vfs.RemoveRequest) error {
 	changed := map[string]bool{}
-	for _, name := range names {
+	for _, name := range req.Files {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		name, isDir := strings.CutSuffix(name, "/")
 		path, err := b.path(name)
 		if err != nil {
 			return err
 		}
-		removed := false
-		if isDir {
-			err = b.prune(ctx, path)
-		} else if removed, err = b.removeFile(path); removed && b.sync {
+		if removed, err := b.removeFile(path); err != nil {
+			return classify(err)
+		} else if removed && b.sync {
 			changed[filepath.Dir(path)] = true
 		}
+	}
+	for _, name := range req.Folders {
+		path, err := b.path(name)
 		if err != nil {
+			return err
+		} else if err := b.prune(ctx, path); err != nil {
 			return classify(err)
 		}
 	}
@@ -77,11 +78,11 @@ func (b *backend) prune(ctx context.Context, path string) error {
 	return err
 }
 
-func (b *backend) Sweep(ctx context.Context, dir string, before time.Time) (count int, err error) {
-	for info, err := range b.List(ctx, dir, vfs.ListOptions{Recursive: true, Temporary: true}) {
+func (b *backend) Sweep(ctx context.Context, req vfs.SweepRequest) (count int, err error) {
+	for info, err := range b.List(ctx, req.Dir, vfs.ListOptions{Recursive: true, Temporary: true}) {
 		if err != nil {
 			return count, err
-		} else if !info.Temporary || !info.ModTime.Before(before) {
+		} else if !info.Temporary || !info.ModTime.Before(req.Before) {
 			continue
 		}
 		removed, err := b.removeFile(filepath.Join(b.root, filepath.FromSlash(info.Name)))

@@ -20,6 +20,8 @@ import (
 
 // Options configures [New]. A nil *Options means the defaults.
 type Options struct {
+	_ [0]func() // not comparable, so that it can gain any field
+
 	// NoStamps keeps no [vfs.Stamp], like a disk without extended attributes.
 	NoStamps bool
 }
@@ -51,7 +53,7 @@ func (b *backend) Capabilities() vfs.Capabilities {
 
 func (b *backend) Close() error { return nil }
 
-func (b *backend) Sweep(context.Context, string, time.Time) (int, error) { return 0, nil }
+func (b *backend) Sweep(context.Context, vfs.SweepRequest) (int, error) { return 0, nil }
 
 // search needs mu.
 func (b *backend) search(name string) (int, bool) {
@@ -70,15 +72,15 @@ func (b *backend) first(from string) *file {
 	return nil
 }
 
-func (b *backend) Open(_ context.Context, name string, _ vfs.Range) (vfs.Object, error) {
-	if f := b.first(name); f != nil && f.info.Name == name {
+func (b *backend) Open(_ context.Context, req vfs.OpenRequest) (vfs.Object, error) {
+	if f := b.first(req.Name); f != nil && f.info.Name == req.Name {
 		return f, nil
 	}
 	return nil, vfs.ErrNotExist
 }
 
 func (b *backend) Stat(ctx context.Context, name string) (vfs.Info, error) {
-	f, err := b.Open(ctx, name, vfs.Range{})
+	f, err := b.Open(ctx, vfs.OpenRequest{Name: name})
 	if err != nil {
 		return vfs.Info{}, err
 	}
@@ -112,10 +114,10 @@ func (b *backend) List(ctx context.Context, dir string, opts vfs.ListOptions) it
 	}
 }
 
-func (b *backend) Remove(_ context.Context, names []string) error {
+func (b *backend) Remove(_ context.Context, req vfs.RemoveRequest) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for _, name := range names {
+	for _, name := range req.Files {
 		if i, found := b.search(name); found {
 			b.files = slices.Delete(b.files, i, i+1)
 		}

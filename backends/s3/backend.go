@@ -44,12 +44,12 @@ func (b *backend) Create(ctx context.Context, req vfs.CreateRequest) (vfs.Upload
 	return b.Backend.Create(ctx, req)
 }
 
-func (b *backend) Sweep(ctx context.Context, dir string, before time.Time) (int, error) {
-	removed, err := b.Backend.Sweep(ctx, dir, before)
+func (b *backend) Sweep(ctx context.Context, req vfs.SweepRequest) (int, error) {
+	removed, err := b.Backend.Sweep(ctx, req)
 	if err != nil {
 		return removed, err
 	}
-	folder, err := b.FolderKey(dir)
+	folder, err := b.FolderKey(req.Dir)
 	if err != nil {
 		return removed, err
 	}
@@ -59,7 +59,7 @@ func (b *backend) Sweep(ctx context.Context, dir string, before time.Time) (int,
 	}
 	for _, upload := range uploads {
 		err := b.Briefly(ctx, func() error {
-			swept, err := b.sweepUpload(ctx, upload, before)
+			swept, err := b.sweepUpload(ctx, upload, req.Before)
 			if swept {
 				removed++
 			}

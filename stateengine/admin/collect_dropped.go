@@ -96,12 +96,12 @@ func (c *collector) pruneDropped(ctx context.Context) error {
 			if err != nil {
 				return err
 			} else if partition, ok := layout.ParseNumber(path.Base(info.Name)); ok && info.IsDir && partition >= int64(c.surplus.from) {
-				folders = append(folders, info.Name+"/")
+				folders = append(folders, info.Name)
 			}
 		}
 	}
 	if len(folders) == 0 {
 		return nil
 	}
-	return c.fsys.Backend().Remove(ctx, folders)
+	return c.fsys.Backend().Remove(ctx, vfs.RemoveRequest{Folders: folders})
 }

@@ -186,5 +186,5 @@ func (s *sweeper) tidy(ctx context.Context) error {
 	if err := s.pruneDropped(ctx); err != nil || !s.opts.Quarantine {
 		return err
 	}
-	return s.fsys.Backend().Remove(ctx, []string{plan.Changes + "/", plan.Quarantine + "/"})
+	return s.fsys.Backend().Remove(ctx, vfs.RemoveRequest{Folders: []string{plan.Changes, plan.Quarantine}})
 }

@@ -20,7 +20,7 @@ import (
 
 // showing returns a view of fsys whose listings have only some files.
 func showing(fsys *vfs.FS, shows func(survey.File) bool) *vfs.FS {
-	return vfs.Layer(partialListing{fsys.Backend(), shows})
+	return fsys.Layer(func(inner vfs.Backend) vfs.Backend { return partialListing{inner, shows} })
 }
 
 type partialListing struct {

@@ -3,19 +3,16 @@ package main
 import (
 	"context"
 	"errors"
-	"io"
-	"iter"
-	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/holdfast/holdfast/internal/distant"
 	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	"github.com/holdfast/holdfast/tools/bench/internal/meter"
 	"github.com/holdfast/holdfast/tools/bench/internal/workload"
 	"github.com/holdfast/holdfast/tools/internal/exit"
-	"github.com/holdfast/holdfast/vfs"
 )
 
 // A round trip is wall time divided by the latency, so it includes local work.
@@ -47,7 +44,7 @@ type tripsResult struct {
 // tripsBench runs batches with default options on a storage that is far away.
 type tripsBench struct {
 	rig
-	storage distant
+	link    distant.Link
 	latency time.Duration
 	rows    uint64
 	rotate  bool
@@ -84,7 +81,6 @@ func tripsCommand() *cobra.Command {
 
 func (b *tripsBench) run(ctx context.Context) error {
 	r := &b.result
-	b.storage.Backend = b.fsys.Backend()
 	r.LatencyMs = b.latency.Seconds() * 1e3
 	cp, err := b.open(ctx)
 	if err != nil {
@@ -99,9 +95,9 @@ func (b *tripsBench) run(ctx context.Context) error {
 		return err
 	}
 	r.Open = time.Since(began).Seconds()
-	b.storage.requests.Store(0)
+	b.link.Requests.Store(0)
 	err = meter.Time(&r.Restore, &r.RestoreCPU, func() error { return cp.Preload(ctx) })
-	r.RestoreRequests = b.storage.requests.Load()
+	r.RestoreRequests = b.link.Requests.Load()
 	return errors.Join(err, cp.Close(ctx))
 }
 
@@ -110,7 +106,7 @@ func (b *tripsBench) open(ctx context.Context) (*checkpoint.Checkpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	return checkpoint.Open(ctx, vfs.Layer(&b.storage), []checkpoint.Store{{Schema: checkpoint.Schema{SelfPlaced: true}}},
+	return checkpoint.Open(ctx, b.link.To(b.fsys), []checkpoint.Store{{Schema: checkpoint.Schema{SelfPlaced: true}}},
 		&checkpoint.Options{Options: opts, Partitions: b.result.Partitions})
 }
 
@@ -118,15 +114,15 @@ func (b *tripsBench) steady(ctx context.Context, cp *checkpoint.Checkpoint) erro
 	if _, err := b.batches(ctx, cp, b.warmUp); err != nil {
 		return err
 	}
-	b.storage.latency.Store(int64(b.latency))
-	b.storage.requests.Store(0)
+	b.link.SetLatency(b.latency)
+	b.link.Requests.Store(0)
 	before, cpuBefore := cp.DB().Metrics(), meter.Now().CPU
 	times, err := b.batches(ctx, cp, b.result.Batches)
 	if err != nil {
 		return err
 	}
 	r, after, n := &b.result, cp.DB().Metrics(), float64(len(times))
-	r.CPUMs, r.Requests = (meter.Now().CPU-cpuBefore).Seconds()*1e3/n, float64(b.storage.requests.Load())/n
+	r.CPUMs, r.Requests = (meter.Now().CPU-cpuBefore).Seconds()*1e3/n, float64(b.link.Requests.Load())/n
 	r.BytesWritten = (after.BytesWritten - before.BytesWritten) / int64(len(times))
 	r.Snapshots, r.FilesDeleted = after.Snapshots-before.Snapshots, after.FilesDeleted-before.FilesDeleted
 	if r.BatchP50Ms, r.BatchMaxMs = meter.PercentileMs(times, 50), meter.PercentileMs(times, 100); r.LatencyMs > 0 {
@@ -168,84 +164,4 @@ func (b *tripsBench) batch(ctx context.Context, cp *checkpoint.Checkpoint) error
 		}
 	}
 	return batch.Commit(ctx)
-}
-
-// distant delays and counts what is one request to an object store: an open
-// brings its first range, and a removal takes many names.
-type distant struct {
-	vfs.Backend
-	latency, requests atomic.Int64
-}
-
-func (d *distant) Capabilities() vfs.Capabilities {
-	capabilities := d.Backend.Capabilities()
-	capabilities.Mounted = false // or the layers above take requests to be free, and overlap none
-	return capabilities
-}
-
-func (d *distant) request() {
-	d.requests.Add(1)
-	time.Sleep(time.Duration(d.latency.Load()))
-}
-
-func (d *distant) Stat(ctx context.Context, name string) (vfs.Info, error) {
-	d.request()
-	return d.Backend.Stat(ctx, name)
-}
-
-func (d *distant) List(ctx context.Context, dir string, opts vfs.ListOptions) iter.Seq2[vfs.Info, error] {
-	d.request()
-	return d.Backend.List(ctx, dir, opts)
-}
-
-func (d *distant) Remove(ctx context.Context, names []string) error {
-	d.request()
-	return d.Backend.Remove(ctx, names)
-}
-
-func (d *distant) Sweep(ctx context.Context, dir string, before time.Time) (int, error) {
-	d.request()
-	return d.Backend.Sweep(ctx, dir, before)
-}
-
-func (d *distant) Create(ctx context.Context, req vfs.CreateRequest) (vfs.Upload, error) {
-	upload, err := d.Backend.Create(ctx, req)
-	if err != nil {
-		return nil, err
-	}
-	return distantUpload{upload, d}, nil
-}
-
-type distantUpload struct {
-	vfs.Upload
-	storage *distant
-}
-
-func (u distantUpload) Commit(ctx context.Context) error {
-	u.storage.request()
-	return u.Upload.Commit(ctx)
-}
-
-func (d *distant) Open(ctx context.Context, name string, first vfs.Range) (vfs.Object, error) {
-	d.request()
-	object, err := d.Backend.Open(ctx, name, first)
-	if err != nil {
-		return nil, err
-	}
-	return &distantObject{Object: object, storage: d, first: first}, nil
-}
-
-type distantObject struct {
-	vfs.Object
-	storage *distant
-	first   vfs.Range
-	claimed atomic.Bool
-}
-
-func (o *distantObject) Read(ctx context.Context, r vfs.Range) (io.ReadCloser, error) {
-	brought := r.Offset == o.first.Offset && (o.first.Length < 0 || r.Length <= o.first.Length)
-	if !brought || o.claimed.Swap(true) {
-		o.storage.request()
-	}
-	return o.Object.Read(ctx, r)
 }

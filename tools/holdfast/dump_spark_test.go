@@ -402,7 +402,7 @@ func TestReadingOnEachServer(t *testing.T) {
 			defer remote.Close()
 			for _, name := range sh.files("checkpoint") {
 				if filepath.Base(name)[0] != '.' {
-					must(t, remote.Upload(t.Context(), name, filepath.Join("checkpoint", name)))
+					must(t, remote.UploadFile(t.Context(), name, filepath.Join("checkpoint", name), nil))
 				}
 			}
 			wantSameRows(t, sh.run(exit.OK, "dump", root).stdout, sh.read("expected/op0-default-batch4.jsonl"))

@@ -48,7 +48,7 @@ func (a *app) checkZips(fsys *vfs.FS) *vfs.FS {
 // guard puts every check over a bare FS.
 func (a *app) guard(bare *vfs.FS, strict bool) *vfs.FS {
 	opts := a.integrityOptions(strict)
-	opts.Warn = func(name, problem string) { a.warn("%s: %s", name, problem) }
+	opts.Warn = func(w integrity.Warning) { a.warn("%s: %s", w.Name, w.Problem) }
 	return a.checkZips(integrity.Wrap(bare, opts))
 }
 

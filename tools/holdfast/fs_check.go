@@ -37,7 +37,7 @@ It prints a line for each file that needs attention:
 	strict := strictFlag(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print one JSON object, with an entry for every file")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		reports, err := a.visit(cmd.Context(), args[0], a.checkFile)
+		reports, err := a.visit(cmd.Context(), args[0], a.checkFile, integrity.CheckTree)
 		if err != nil {
 			return err
 		} else if *asJSON {
@@ -48,10 +48,13 @@ It prints a line for each file that needs attention:
 	return cmd
 }
 
-type visitor = func(ctx context.Context, bare *vfs.FS, name string) (integrity.Report, error)
+type (
+	fileVisitor = func(ctx context.Context, bare *vfs.FS, name string) (integrity.Report, error)
+	treeVisitor = func(ctx context.Context, bare *vfs.FS, dir string, opts *integrity.TreeOptions) iter.Seq2[integrity.Report, error]
+)
 
-// visit applies a visitor to the file at url, or to each file below it.
-func (a *app) visit(ctx context.Context, url string, visit visitor) (iter.Seq2[integrity.Report, error], error) {
+// visit applies one visitor or the other to what is at url.
+func (a *app) visit(ctx context.Context, url string, file fileVisitor, tree treeVisitor) (iter.Seq2[integrity.Report, error], error) {
 	at, err := a.openPlace(ctx, url)
 	if err != nil {
 		return nil, err
@@ -61,13 +64,16 @@ func (a *app) visit(ctx context.Context, url string, visit visitor) (iter.Seq2[i
 	} else if isFile && integrity.IsSidecar(at.name) {
 		return nil, exit.Misuse.Errorf("%s is a checksum file; name the file that it belongs to", at.url)
 	} else if isFile {
-		return func(yield func(integrity.Report, error) bool) { yield(visit(ctx, at.parent, at.name)) }, nil
+		return func(yield func(integrity.Report, error) bool) { yield(file(ctx, at.parent, at.name)) }, nil
 	}
 	folder, err := at.parent.Sub(at.name)
 	if err != nil {
 		return nil, err
 	}
-	return untilOutage(integrity.CheckTree(ctx, folder, ".", &integrity.TreeOptions{Visit: visit})), nil
+	validate := func(ctx context.Context, report integrity.Report) error {
+		return a.checkArchive(ctx, folder, report.Name)
+	}
+	return untilOutage(tree(ctx, folder, ".", &integrity.TreeOptions{Validate: validate})), nil
 }
 
 func (a *app) checkFile(ctx context.Context, bare *vfs.FS, name string) (integrity.Report, error) {
@@ -101,7 +107,7 @@ const (
 
 // judge returns a report's label, which is empty if all is well, and its status.
 func judge(report integrity.Report, err error, strict bool) (label string, status exit.Status) {
-	bad := func(c integrity.Condition) bool { return c == integrity.Stale || c == integrity.Damaged }
+	bad := func(c integrity.Condition) bool { return c == integrity.SidecarStale || c == integrity.SidecarDamaged }
 	switch {
 	case err != nil:
 		return labelUnreadable, statusInTree(err)
@@ -135,7 +141,7 @@ func (a *app) printCheck(ctx context.Context, reports iter.Seq2[integrity.Report
 			a.stderr.ClearStatus()
 		}
 		switch {
-		case label == "" && report.Sidecar == integrity.Missing && report.Hadoop == integrity.Missing:
+		case label == "" && report.Sidecar == integrity.SidecarMissing && report.Hadoop == integrity.SidecarMissing:
 			label = "ok but unsealed"
 		case label == "":
 			label = "ok"

@@ -56,8 +56,8 @@ func (a *app) cp(ctx context.Context, srcURL, dstURL string, strict bool) error 
 	}
 	toFolder := err == nil && !toFile || endsInSlash(dstURL)
 
-	opts := &integrity.CopyOptions{Options: *a.integrityOptions(strict), Layer: a.checkZips, Progress: func(done, total int64) {
-		a.stderr.Status("%s of %s (%d%%)", console.Bytes(done), console.Bytes(total), done*100/total)
+	opts := &integrity.CopyOptions{Source: *a.integrityOptions(strict), Layer: a.checkZips, Progress: func(p integrity.Progress) {
+		a.stderr.Status("%s of %s (%d%%)", console.Bytes(p.Done), console.Bytes(p.Total), p.Done*100/p.Total)
 	}}
 	switch {
 	case toFile && (toFolder || !fromFile):

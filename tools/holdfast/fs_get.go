@@ -43,7 +43,7 @@ func (a *app) get(ctx context.Context, url, path string, strict bool) error {
 	if info, err := os.Stat(path); err == nil && info.IsDir() && from.name != "." {
 		path = filepath.Join(path, from.name)
 	}
-	info, err := a.guard(from.parent, strict).Download(ctx, from.name, path)
+	info, err := a.guard(from.parent, strict).DownloadFile(ctx, from.name, path)
 	if err != nil {
 		return explainAbsence(ctx, from, err)
 	}

@@ -35,7 +35,7 @@ func (a *app) seal(ctx context.Context, url string) error {
 			return integrity.Report{Name: name}, err
 		}
 		return integrity.Seal(ctx, bare, name)
-	})
+	}, integrity.SealTree)
 	if err != nil {
 		return err
 	}

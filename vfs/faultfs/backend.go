@@ -5,7 +5,6 @@ import (
 	"io"
 	"iter"
 	"slices"
-	"time"
 
 	"github.com/holdfast/holdfast/vfs"
 )
@@ -18,7 +17,7 @@ type backend struct {
 // Capabilities are a remote storage's, since any call may be held.
 func (b *backend) Capabilities() vfs.Capabilities {
 	capabilities := b.inner.Capabilities()
-	capabilities.Mounted = false
+	capabilities.Mounted, capabilities.RepeatCommit = false, true
 	return capabilities
 }
 
@@ -75,21 +74,31 @@ func (b *backend) List(ctx context.Context, dir string, opts vfs.ListOptions) it
 	}
 }
 
-func (b *backend) Remove(ctx context.Context, names []string) error {
-	for _, name := range names {
-		err := b.script.run(ctx, Call{Op: Remove, Name: name}, func(ctx context.Context, _ effect) error {
-			return b.inner.Remove(ctx, []string{name})
+// Remove makes a call for each name, so that a fault can strike within a batch.
+func (b *backend) Remove(ctx context.Context, req vfs.RemoveRequest) error {
+	remove := func(name string, files, folders []string) error {
+		one := req
+		one.Files, one.Folders = files, folders
+		return b.script.run(ctx, Call{Op: Remove, Name: name}, func(ctx context.Context, _ effect) error {
+			return b.inner.Remove(ctx, one)
 		})
-		if err != nil {
+	}
+	for _, file := range req.Files {
+		if err := remove(file, []string{file}, nil); err != nil {
+			return err
+		}
+	}
+	for _, folder := range req.Folders {
+		if err := remove(folder+"/", nil, []string{folder}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (b *backend) Sweep(ctx context.Context, dir string, before time.Time) (removed int, err error) {
-	err = b.script.run(ctx, Call{Op: Sweep, Name: dir}, func(ctx context.Context, _ effect) (err error) {
-		removed, err = b.inner.Sweep(ctx, dir, before)
+func (b *backend) Sweep(ctx context.Context, req vfs.SweepRequest) (removed int, err error) {
+	err = b.script.run(ctx, Call{Op: Sweep, Name: req.Dir}, func(ctx context.Context, _ effect) (err error) {
+		removed, err = b.inner.Sweep(ctx, req)
 		return err
 	})
 	return removed, err
@@ -148,12 +157,12 @@ func publish(ctx context.Context, storage vfs.Backend, req vfs.CreateRequest, da
 	return upload.Commit(ctx)
 }
 
-func (b *backend) Open(ctx context.Context, name string, first vfs.Range) (vfs.Object, error) {
+func (b *backend) Open(ctx context.Context, req vfs.OpenRequest) (vfs.Object, error) {
 	var opened vfs.Object
-	err := b.script.run(ctx, Call{Op: Open, Name: name}, func(ctx context.Context, _ effect) error {
-		inner, err := b.inner.Open(ctx, name, first)
+	err := b.script.run(ctx, Call{Op: Open, Name: req.Name}, func(ctx context.Context, _ effect) error {
+		inner, err := b.inner.Open(ctx, req)
 		if err == nil {
-			opened = &object{inner, b.script, name}
+			opened = &object{inner, b.script, req.Name}
 		}
 		return err
 	})

@@ -71,7 +71,7 @@ func New(store Store, config Config) (*Backend, error) {
 
 // Capabilities implements [vfs.Backend].
 func (b *Backend) Capabilities() vfs.Capabilities {
-	return vfs.Capabilities{Stamps: true, Metadata: true}
+	return vfs.Capabilities{Stamps: true, Metadata: true, RepeatCommit: true}
 }
 
 // Close implements [vfs.Backend].

@@ -23,8 +23,8 @@ type object struct {
 }
 
 // Open implements [vfs.Backend].
-func (b *Backend) Open(ctx context.Context, name string, first vfs.Range) (vfs.Object, error) {
-	o, err := b.open(ctx, name, first)
+func (b *Backend) Open(ctx context.Context, req vfs.OpenRequest) (vfs.Object, error) {
+	o, err := b.open(ctx, req.Name, req.First)
 	if err != nil {
 		return nil, err
 	}

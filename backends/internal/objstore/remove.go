@@ -1,12 +1,12 @@
 package objstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -14,19 +14,11 @@ import (
 )
 
 // Remove implements [vfs.Backend].
-func (b *Backend) Remove(ctx context.Context, names []string) error {
-	var keys, folders []string
-	for _, name := range names {
-		list, keyOf := &keys, b.Key
-		name, isDir := strings.CutSuffix(name, "/")
-		if isDir {
-			list, keyOf = &folders, b.FolderKey
-		}
-		key, err := keyOf(name)
-		if err != nil {
-			return err
-		}
-		*list = append(*list, key)
+func (b *Backend) Remove(ctx context.Context, req vfs.RemoveRequest) error {
+	keys, keysErr := keysOf(req.Files, b.Key)
+	folders, foldersErr := keysOf(req.Folders, b.FolderKey)
+	if err := cmp.Or(keysErr, foldersErr); err != nil {
+		return err
 	}
 	if err := b.deleteKeys(ctx, keys); err != nil {
 		return err
@@ -37,6 +29,16 @@ func (b *Backend) Remove(ctx context.Context, names []string) error {
 		}
 	}
 	return nil
+}
+
+func keysOf(names []string, keyOf func(string) (string, error)) (keys []string, err error) {
+	keys = make([]string, len(names))
+	for i, name := range names {
+		if keys[i], err = keyOf(name); err != nil {
+			return nil, err
+		}
+	}
+	return keys, nil
 }
 
 func (b *Backend) deleteKeys(ctx context.Context, keys []string) error {
@@ -112,8 +114,8 @@ func (b *Backend) removeMarkers(ctx context.Context, folder string) error {
 
 // Sweep implements [vfs.Backend] for temporary objects. Unfinished uploads are
 // left to the caller, or to a service that expires them.
-func (b *Backend) Sweep(ctx context.Context, dir string, before time.Time) (int, error) {
-	folder, err := b.FolderKey(dir)
+func (b *Backend) Sweep(ctx context.Context, req vfs.SweepRequest) (int, error) {
+	folder, err := b.FolderKey(req.Dir)
 	if err != nil {
 		return 0, err
 	}
@@ -128,7 +130,7 @@ func (b *Backend) Sweep(ctx context.Context, dir string, before time.Time) (int,
 			return 0, err
 		}
 		for _, entry := range page.Entries {
-			if b.temporary(entry.Key) && entry.ModTime.Before(before) {
+			if b.temporary(entry.Key) && entry.ModTime.Before(req.Before) {
 				stale = append(stale, entry.Key)
 			}
 		}

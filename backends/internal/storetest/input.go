@@ -185,7 +185,7 @@ func (s Suite) foreignObjects(t *testing.T) {
 		wantNames(t, rig.Direct, ".", vfs.ListOptions{Recursive: true}, "d/file")
 		_, err := rig.Direct.ReadFile(ctx, "d/empty")
 		WantError(t, "ReadFile of a folder", err, vfs.ErrNotExist)
-		Must(t, rig.Direct.Backend().Remove(ctx, []string{"d/", "d/file/"}))
+		Must(t, rig.Direct.Backend().Remove(ctx, vfs.RemoveRequest{Folders: []string{"d", "d/file"}}))
 		wantNames(t, rig.Direct, "d", vfs.ListOptions{}, "d/file")
 	})
 }

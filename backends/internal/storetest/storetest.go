@@ -83,7 +83,7 @@ func (s Suite) Rig(t *testing.T, tuning Tuning) Rig {
 	t.Helper()
 	server := testservers.Get(t, s.Kind)
 	rig := Rig{Prefix: testservers.FreshPrefix(), Proxy: faultproxy.Start(t, server)}
-	if tuning.Retry == (vfs.Retry{}) {
+	if tuning.Retry.Attempts == 0 && tuning.Retry.Backoff == 0 {
 		tuning.Retry = QuickRetry()
 	}
 	rig.Direct = s.Open(t, server, rig.Prefix, Tuning{})

@@ -36,9 +36,9 @@ func checkSums(ctx context.Context, fsys *vfs.FS, name string, sparkReadsHadoop 
 	s := sums{vouched: report.State == integrity.OK}
 	if report.State == integrity.Corrupt {
 		switch s.mismatch = report.Reason; {
-		case report.Sidecar == integrity.Sound:
+		case report.Sidecar == integrity.SidecarSound:
 			s.against = sidecarOf(name)
-		case report.Hadoop == integrity.Sound:
+		case report.Hadoop == integrity.SidecarSound:
 			s.against = hadoopSumOf(name)
 		}
 	}
@@ -46,13 +46,13 @@ func checkSums(ctx context.Context, fsys *vfs.FS, name string, sparkReadsHadoop 
 		s.flaws = append(s.flaws, newFinding(severity, BadSidecar, sumFile, "%s", message).fixedBy(SetAside))
 	}
 	switch report.Sidecar {
-	case integrity.Damaged:
+	case integrity.SidecarDamaged:
 		flaw(Error, sidecarOf(name), "it is not a usable checksum, and Spark refuses the file beside it")
-	case integrity.Stale:
+	case integrity.SidecarStale:
 		flaw(Warning, sidecarOf(name), "it is another write's; the file's own stamp decides")
 	}
 	switch {
-	case report.Hadoop != integrity.Damaged && report.Hadoop != integrity.Stale:
+	case report.Hadoop != integrity.SidecarDamaged && report.Hadoop != integrity.SidecarStale:
 	case sparkReadsHadoop:
 		flaw(Error, hadoopSumOf(name), "Hadoop's checksum does not fit the file, and stops Spark with a ChecksumException")
 	default:

@@ -84,5 +84,5 @@ func (u *Unfinished) Discard(ctx context.Context) error {
 		}
 	}
 	// Spark's state reader counts folders, empty or not.
-	return u.dst.Backend().Remove(ctx, []string{layout.State + "/"})
+	return u.dst.Backend().Remove(ctx, vfs.RemoveRequest{Folders: []string{layout.State}})
 }

@@ -152,7 +152,7 @@ func (f File) isStored(ctx context.Context, fsys *vfs.FS) (bool, error) {
 
 // prune removes the folders at and below dir that hold no file.
 func prune(ctx context.Context, fsys *vfs.FS, dir string) error {
-	return fsys.Backend().Remove(ctx, []string{dir + "/"})
+	return fsys.Backend().Remove(ctx, vfs.RemoveRequest{Folders: []string{dir}})
 }
 
 // prunePartitions removes the partition folders that losing these files has

@@ -47,7 +47,7 @@ func ZipRules(fsys *vfs.FS, workDir string) *zipcheck.Options {
 	return &zipcheck.Options{
 		AllowEmpty: func(name string) bool { return strings.HasSuffix(name, ".log") },
 		Limits:     fsys.Limits(),
-		CheckSize:  limit.Of(fsys).SnapshotIndex.Check,
+		InMemory:   true,
 		WorkDir:    workDir,
 	}
 }

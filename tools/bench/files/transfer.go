@@ -74,7 +74,7 @@ func upload(kind testservers.Kind, peerSyncs bool) func(context.Context, *rig, s
 			m.name, m.upload = m.name+", Sync", m.uploadSynced
 		}
 		peer := func(name string) error { return m.upload(m.prefix+name, m.source) }
-		ours := func(name string) error { return m.fsys.Upload(ctx, name, m.source) }
+		ours := func(name string) error { return m.fsys.UploadFile(ctx, name, m.source, nil) }
 		return m.contest(ctx, peer, ours, func(name string) error {
 			info, err := m.fsys.Stat(ctx, name)
 			if err == nil && info.Size != int64(len(m.data)) {
@@ -104,7 +104,7 @@ func download(kind testservers.Kind) func(context.Context, *rig, string) (*conte
 		c := m.contest(ctx, peer, ours, func(name string) error {
 			return errors.Join(wantFile(filepath.Join(dir, name), m.data), os.Remove(filepath.Join(dir, name)))
 		})
-		if err := errors.Join(m.upload(m.prefix+"peer", m.source), m.fsys.Upload(ctx, "ours", m.source)); err != nil {
+		if err := errors.Join(m.upload(m.prefix+"peer", m.source), m.fsys.UploadFile(ctx, "ours", m.source, nil)); err != nil {
 			c.close()
 			return nil, err
 		}
