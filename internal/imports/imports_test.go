@@ -1,6 +1,7 @@
 package imports
 
 import (
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -33,7 +34,7 @@ var soleUsers = map[string][]string{
 // dependencies returns all that each exported package links, with RocksDB.
 func dependencies(t *testing.T) map[string][]string {
 	cmd := exec.CommandContext(t.Context(), "go", "list", "-e", "-tags=rocksdb", "-f", `{{.Name}} {{.ImportPath}} {{join .Deps " "}}`, "./...")
-	cmd.Dir = testenv.Root()
+	cmd.Dir, cmd.Env = testenv.Root(), append(os.Environ(), "CGO_ENABLED=1")
 	out, err := cmd.Output()
 	if err != nil {
 		t.Fatal(err)
@@ -75,5 +76,18 @@ func TestLayers(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+// Importing net or os/user is enough to link cgo, wherever there is a C compiler.
+func TestVerifiedLocalFilesLinkNoCgo(t *testing.T) {
+	deps := dependencies(t)
+	for _, name := range []string{"vfs", "integrity", "backends/local"} {
+		if slices.Contains(deps[name], "runtime/cgo") {
+			t.Errorf("%s links cgo", name)
+		}
+	}
+	if !slices.Contains(deps["stateengine/rocksdb"], "runtime/cgo") {
+		t.Error("the listing does not show cgo even where it is used")
 	}
 }
