@@ -4,7 +4,7 @@ servers := tools/scripts/with-servers
 # "make lint" has vet covered.
 go_test := $(rocksdb) $(servers) go test -vet=off -timeout 30m
 
-.PHONY: build demo test race lint fuzz safeguards soak bench bench-build clean
+.PHONY: build demo test race lint fuzz safeguards soak bench bench-build dist check-install check-platforms clean
 
 build:
 	$(rocksdb) go build -o bin/ ./tools/holdfast ./tools/wordcount ./tools/visits ./tools/bench
@@ -53,5 +53,14 @@ bin/spark/SparkStateBench.class: tools/spark/SparkStateBench.java
 	spark=$$(tools/scripts/fetch spark) && "$$spark/bin/javac" -proc:none -nowarn \
 		-cp "$$spark/lib/python3.11/site-packages/pyspark/jars/*" -d $(@D) $<
 
+dist:
+	go run ./tools/dist $(or $(DIST),dist) $(PLATFORMS)
+
+check-install:
+	tools/scripts/check-install
+
+check-platforms:
+	go run ./tools/dist/typecheck linux-arm64 darwin-arm64 windows-amd64
+
 clean:
-	rm -rf bin
+	rm -rf bin dist
