@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/holdfast/holdfast/backends/mem"
 	"github.com/holdfast/holdfast/conformance"
@@ -35,6 +36,7 @@ const (
 	deniedIsNotFound  flaw = "takes 403 for not found"
 	wrongRange        flaw = "returns the wrong range"
 	readsTheSuccessor flaw = "reads whichever file has the name"
+	drains            flaw = "gives up its bytes in a commit that fails"
 	staleStat         flaw = "caches what it has seen"
 )
 
@@ -53,6 +55,7 @@ var catches = map[flaw]struct{ check, message string }{
 	deniedIsNotFound:  {"Denied", "want permission denied"},
 	wrongRange:        {"Ranges", "they agree on the first"},
 	readsTheSuccessor: {"Replaced", "ReadAt of a replaced file"},
+	drains:            {"RepeatedCommit", "they agree on the first 0"},
 	staleStat:         {"Linearizable", "no order of the calls"},
 }
 
@@ -86,15 +89,26 @@ func TestBreakableBackend(t *testing.T) {
 			denied, _ := faultfs.Wrap(mem.New(nil), faultfs.Fail(faultfs.Any, "*").With(vfs.ErrPermission))
 			return over(denied)
 		},
+		Flaky: func(*testing.T) *vfs.FS {
+			flaky := &breakable{Backend: mem.New(nil).Backend(), flaw: chosen, flaky: true}
+			return vfs.New(flaky, &vfs.Options{Retry: vfs.Retry{Backoff: time.Nanosecond}})
+		},
 	})
 }
 
 type breakable struct {
 	vfs.Backend
 	flaw      flaw
+	flaky     bool // each first commit fails
 	replacing sync.Mutex
 	unchecked sync.WaitGroup // open writes that have yet to look at their name
 	seen      sync.Map       // names that were ever committed
+}
+
+func (b *breakable) Capabilities() vfs.Capabilities {
+	capabilities := b.Backend.Capabilities()
+	capabilities.RepeatCommit = true
+	return capabilities
 }
 
 func (b *breakable) Stat(ctx context.Context, name string) (vfs.Info, error) {
@@ -176,6 +190,7 @@ type breakableUpload struct {
 	req          vfs.CreateRequest
 	data         []byte
 	takenAtStart bool
+	commits      int
 }
 
 func (u *breakableUpload) Write(p []byte) (int, error) {
@@ -186,6 +201,12 @@ func (u *breakableUpload) Write(p []byte) (int, error) {
 }
 
 func (u *breakableUpload) Commit(ctx context.Context) error {
+	if u.commits++; u.backend.flaky && u.commits == 1 {
+		if u.backend.flaw == drains {
+			u.data = nil
+		}
+		return vfs.ErrUnavailable
+	}
 	replace := false
 	switch u.backend.flaw {
 	case overwrites, showsPartial:

@@ -32,6 +32,10 @@ type Options struct {
 	// Denied opens the same storage with wrong credentials. Without it, the
 	// check that a refusal is never "not found" is skipped.
 	Denied func(t *testing.T) *vfs.FS
+	// Flaky opens an empty folder in which the first request to publish each file
+	// is sent in full, and fails with [vfs.ErrUnavailable]. Give it if the backend
+	// claims [vfs.Capabilities.RepeatCommit], which is otherwise not checked.
+	Flaky func(t *testing.T) *vfs.FS
 }
 
 // Run tests a storage, in one subtest for each part of the contract.
@@ -70,6 +74,7 @@ var checks = []struct {
 	{"WholeOrNothing", (*suite).wholeOrNothing},
 	{"Discard", (*suite).discard},
 	{"Exclusive", (*suite).exclusive},
+	{"RepeatedCommit", (*suite).repeatedCommit},
 	{"RaceSmall", func(s *suite) { s.race(smallSize, s.Rounds) }},
 	{"RaceLarge", func(s *suite) { s.race(s.LargeFileSize, max(s.Rounds/5, 1)) }},
 	{"Stamps", (*suite).stamps},

@@ -191,3 +191,14 @@ func (s *suite) metadata() {
 		s.Errorf("a file written without metadata has %q", got)
 	}
 }
+
+func (s *suite) repeatedCommit() {
+	if s.Flaky == nil {
+		s.Skip("Options.Flaky is not set")
+	}
+	s.fsys = s.Flaky(s.T)
+	defer s.fsys.Close()
+	for name, size := range s.sizes() {
+		s.wantFile(name, s.write(name, size))
+	}
+}

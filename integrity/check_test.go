@@ -153,6 +153,24 @@ func TestCheckTree(t *testing.T) {
 	wantTree(t, integrity.CheckTree(t.Context(), disk, "d/sub", nil), "d/sub/plain ok")
 }
 
+func TestValidateOnlyAddsARule(t *testing.T) {
+	disk := mem.New(nil)
+	for _, name := range []string{"failing", "good", "refused", "rotten"} {
+		put(t, disk, name, []byte(name))
+	}
+	must(t, faultfs.Damage(t.Context(), disk, "rotten", faultfs.Flip(0)))
+	opts := &integrity.TreeOptions{Validate: func(_ context.Context, report integrity.Report) error {
+		if report.State != integrity.OK {
+			t.Errorf("Validate was given %+v", report)
+		}
+		return map[string]error{"failing": vfs.ErrPermission, "refused": &vfs.CorruptError{Name: report.Name, Reason: "a rule"}}[report.Name]
+	}}
+	wantTree(t, integrity.CheckTree(t.Context(), disk, ".", opts), "failing error", "good ok", "refused corrupt", "rotten corrupt")
+	wantNames(t, disk, "failing", "good", "refused", "rotten")
+	wantTree(t, integrity.SealTree(t.Context(), disk, ".", opts), "failing error", "good ok", "refused error", "rotten error")
+	wantNames(t, disk, "failing", "good", "good.crc", "refused", "rotten")
+}
+
 func TestCheckTreeKeepsOrderAndStops(t *testing.T) {
 	disk := mem.New(nil)
 	var want []string

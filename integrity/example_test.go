@@ -37,3 +37,18 @@ func ExampleCheckTree() {
 	}
 	// Output: written/without/checksums: ok, sidecar missing
 }
+
+func ExampleCopyTree() {
+	ctx, src, dst := context.Background(), mem.New(nil), mem.New(nil)
+	if err := integrity.Wrap(src, nil).WriteFile(ctx, "ledger", []byte("balance=100")); err != nil {
+		log.Fatal(err)
+	}
+	for range 2 { // a copy is safe to repeat
+		for result, err := range integrity.CopyTree(ctx, dst, src, nil) {
+			fmt.Println(result.Name, "skipped:", result.Skipped, err)
+		}
+	}
+	// Output:
+	// ledger skipped: false <nil>
+	// ledger skipped: true <nil>
+}

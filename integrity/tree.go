@@ -20,7 +20,7 @@ type TreeOptions struct {
 	// Validate, if set, adds a rule of the caller's. It is called, from many
 	// goroutines, for each data file that its checksums do not show to be corrupt.
 	// A [*vfs.CorruptError] makes the file [Corrupt], and any other error is the
-	// file's. Either way SealTree does not seal it.
+	// file's. Either way SealTree does not seal it, and yields an error.
 	Validate func(ctx context.Context, report Report) error
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast/holdfast/integrity"
 	"github.com/holdfast/holdfast/vfs"
 	"github.com/holdfast/holdfast/vfs/faultfs"
+	"github.com/holdfast/holdfast/zipcheck"
 )
 
 // A file was written with checksums off. A retry with them on, and other bytes,
@@ -250,6 +251,34 @@ func TestWrappingTwice(t *testing.T) {
 	wantNames(t, disk, "d/f", "d/f.crc", "d/plain")
 	_, err = integrity.Check(t.Context(), sub, "f")
 	wantError(t, err, vfs.ErrInvalid)
+}
+
+func TestWrappingAViewIsNeverLaxer(t *testing.T) {
+	disk := stampless()
+	put(t, disk, "plain", []byte("data"))
+	putSealed(t, disk, "sealed", []byte("data"))
+	lax := integrity.Wrap(disk, lenient)
+	root, err := lax.Sub(".")
+	must(t, err)
+	for _, view := range []*vfs.FS{lax.ReadOnly(), root, lax.Observe(func(vfs.Request) {}), zipcheck.Wrap(lax, nil)} {
+		_, err := integrity.Wrap(view, nil).ReadFile(t.Context(), "plain")
+		wantError(t, err, integrity.ErrUnverified)
+		wantContent(t, integrity.Wrap(view, nil), "sealed", []byte("data"))
+
+		_, err = integrity.Check(t.Context(), view, "sealed")
+		errs := []error{err}
+		for _, opts := range []*integrity.Options{lenient, {WorkDir: "work"}, {Warn: func(integrity.Warning) {}}} {
+			fsys := integrity.Wrap(view, opts)
+			_, err := fsys.ReadFile(t.Context(), "sealed")
+			errs = append(errs, err, fsys.WriteFile(t.Context(), "new", nil), fsys.RemoveAll(t.Context(), "."), fsys.Remove(t.Context(), "plain"))
+		}
+		for _, err := range errs {
+			if !errors.Is(err, vfs.ErrInvalid) || !strings.Contains(err.Error(), "give the storage beneath") {
+				t.Errorf("got %v; want ErrInvalid, with what to do", err)
+			}
+		}
+	}
+	wantNames(t, disk, "plain", "sealed", "sealed.crc")
 }
 
 // gathering is a layer that passes on no byte until the commit.

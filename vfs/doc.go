@@ -12,5 +12,7 @@
 // An error names its file, and wraps one of this package's sentinels or
 // the backend's own error. Passing faults are retried before they are reported.
 //
+// To add a storage, see [Backend]; to add behaviour to any, see [FS.Layer].
+//
 // The package does not verify what it reads; see package integrity.
 package vfs

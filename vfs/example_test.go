@@ -70,3 +70,18 @@ func ExampleOpenURL() {
 	fmt.Println(err)
 	// Output: invalid argument: unknown URL scheme "s3"; this program opens file
 }
+
+// appendOnly is a layer that lets nothing be removed.
+type appendOnly struct{ vfs.Backend }
+
+func (appendOnly) Remove(context.Context, vfs.RemoveRequest) error { return vfs.ErrPermission }
+
+func ExampleFS_Layer() {
+	ctx := context.Background()
+	fsys := mem.New(nil).Layer(func(inner vfs.Backend) vfs.Backend { return appendOnly{inner} })
+	fmt.Println(fsys.WriteFile(ctx, "audit/1", nil))
+	fmt.Println(fsys.Remove(ctx, "audit/1"))
+	// Output:
+	// <nil>
+	// remove audit/1: permission denied
+}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -56,6 +57,42 @@ func TestReadOnly(t *testing.T) {
 	}
 	if wantFiles(t, fsys, "f"); !fsys.Capabilities().ReadOnly {
 		t.Error("Capabilities does not say read-only")
+	}
+}
+
+func TestViewsBorrowAndLayersOwn(t *testing.T) {
+	disk := holding(t, "d/f")
+	sub, subErr := disk.Sub("d")
+	root, rootErr := disk.Sub(".")
+	must(t, errors.Join(subErr, rootErr))
+	observe := func(vfs.Request) {}
+	for _, view := range []*vfs.FS{sub, root, disk.ReadOnly(), sub.Observe(observe)} {
+		must(t, view.Close())
+		wantFiles(t, disk, "d/f")
+	}
+	must(t, disk.Observe(observe).Close())
+	_, err := sub.Stat(t.Context(), "f")
+	wantError(t, err, vfs.ErrClosed)
+}
+
+func TestErrorOfABatchHasARealPath(t *testing.T) {
+	err := holding(t).ReadOnly().Remove(t.Context(), "a", "b", "c")
+	if found, ok := errors.AsType[*fs.PathError](err); !ok || found.Path != "a" || !errors.Is(err, vfs.ErrReadOnly) || !strings.Contains(err.Error(), "3 files") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestOnlyAFolderIsToldOfTheRoot(t *testing.T) {
+	const advice = `the root is "."`
+	for _, name := range []string{"", "/"} {
+		for _, err := range holding(t, "f").List(t.Context(), name, nil) {
+			if !errors.Is(err, vfs.ErrInvalid) || !strings.Contains(err.Error(), advice) {
+				t.Errorf("List(%q): %v", name, err)
+			}
+		}
+		if err := holding(t).RemoveAll(t.Context(), name); err == nil || strings.Contains(err.Error(), advice) {
+			t.Errorf("RemoveAll(%q): %v", name, err)
+		}
 	}
 }
 
@@ -120,6 +157,29 @@ func TestUploadAndDownload(t *testing.T) {
 	}
 	if want := []string{"copy=data", "source=data", "taken=mine"}; !slices.Equal(got, want) {
 		t.Errorf("the folder holds %q; want %q", got, want)
+	}
+}
+
+func TestUploadFileTakesOptions(t *testing.T) {
+	source, disk := filepath.Join(t.TempDir(), "source"), holding(t)
+	must(t, os.WriteFile(source, []byte("data"), 0o666))
+	opts := &vfs.WriteOptions{ContentType: "text/plain"}
+	must(t, disk.UploadFile(t.Context(), "f", source, opts))
+	if info, err := disk.Stat(t.Context(), "f"); err != nil || info.ContentType != "text/plain" || opts.SizeHint != 0 {
+		t.Errorf("Stat = %+v, %v, and the options are now %+v", info, err, opts)
+	}
+}
+
+func TestDownloadSyncsTheFolderLast(t *testing.T) {
+	dir, failure := t.TempDir(), errors.New("no sync")
+	_, err := holding(t, "f").DownloadWith(t.Context(), "f", filepath.Join(dir, "copy"), func(folder string) error {
+		if entries, err := os.ReadDir(folder); err != nil || folder != dir || len(entries) != 1 || entries[0].Name() != "copy" {
+			t.Errorf("%s was synced, holding %v, %v", folder, entries, err)
+		}
+		return failure
+	})
+	if !errors.Is(err, vfs.ErrUnknownOutcome) || !errors.Is(err, failure) {
+		t.Errorf("got %v; want the failed sync, as an unknown outcome", err)
 	}
 }
 

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math"
 	"strings"
+
+	"github.com/holdfast/holdfast/internal/limit/limitname"
 )
 
 // Limits bounds what stored bytes can make a reader hold in memory. A zero
@@ -54,17 +56,17 @@ type limitField struct {
 func (l *Limits) fields() []limitField {
 	const anySize = math.MaxInt64
 	return []limitField{
-		{"sidecar", &l.Sidecar, 64 << 20, anySize},
-		{"zip-entries", &l.ZipEntries, 250_000, anySize},
-		{"zip-bytes", &l.ZipBytes, 64 << 30, anySize},
-		{"log-entry", &l.LogEntry, 64 << 20, anySize},
-		{"metadata", &l.Metadata, 128 << 20, anySize},
-		{"depth", &l.Depth, 300, 1000},
-		{"partitions", &l.Partitions, 100_000, 1 << 20},
-		{"key", &l.Key, 16 << 20, 256 << 20},
-		{"value", &l.Value, 128 << 20, math.MaxInt32},
-		{"block", &l.Block, max(256<<20, 2*l.Value), anySize},
-		{"snapshot-index", &l.SnapshotIndex, 256 << 20, anySize},
+		{limitname.Sidecar, &l.Sidecar, 64 << 20, anySize},
+		{limitname.ZipEntries, &l.ZipEntries, 250_000, anySize},
+		{limitname.ZipBytes, &l.ZipBytes, 64 << 30, anySize},
+		{limitname.LogEntry, &l.LogEntry, 64 << 20, anySize},
+		{limitname.Metadata, &l.Metadata, 128 << 20, anySize},
+		{limitname.Depth, &l.Depth, 300, 1000},
+		{limitname.Partitions, &l.Partitions, 100_000, 1 << 20},
+		{limitname.Key, &l.Key, 16 << 20, 256 << 20},
+		{limitname.Value, &l.Value, 128 << 20, math.MaxInt32},
+		{limitname.Block, &l.Block, max(256<<20, 2*l.Value), anySize},
+		{limitname.SnapshotIndex, &l.SnapshotIndex, 256 << 20, anySize},
 	}
 }
 

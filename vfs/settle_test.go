@@ -1,6 +1,7 @@
 package vfs_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -117,5 +118,38 @@ func TestFailedWriteSpoilsTheFile(t *testing.T) {
 		}
 	}
 	wantError(t, w.Commit(t.Context()), faultfs.ErrInjected)
+	wantFiles(t, disk)
+}
+
+// draining hands its bytes to the storage once, as a Backend that sends a
+// bytes.Buffer does, and its first request is lost on the way.
+type draining struct{ vfs.Backend }
+
+type drainingUpload struct {
+	vfs.Upload
+	held    bytes.Buffer
+	commits int
+}
+
+func (d draining) Create(ctx context.Context, req vfs.CreateRequest) (vfs.Upload, error) {
+	inner, err := d.Backend.Create(ctx, req)
+	return &drainingUpload{Upload: inner}, err
+}
+
+func (u *drainingUpload) Write(p []byte) (int, error) { return u.held.Write(p) }
+
+func (u *drainingUpload) Commit(ctx context.Context) error {
+	if u.commits++; u.commits == 1 {
+		u.held.Reset()
+		return vfs.ErrUnavailable
+	}
+	_, err := u.held.WriteTo(u.Upload)
+	return errors.Join(err, u.Upload.Commit(ctx))
+}
+
+func TestCommitIsRepeatedOnlyIfTheBackendAllows(t *testing.T) {
+	disk := holding(t)
+	repeating, _ := faultfs.Wrap(disk) // whose claim must not be inherited
+	wantError(t, vfs.New(draining{repeating.Backend()}, nil).WriteFile(t.Context(), "f", []byte("data")), vfs.ErrUnknownOutcome)
 	wantFiles(t, disk)
 }

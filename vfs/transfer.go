@@ -3,7 +3,6 @@ package vfs
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,6 +10,8 @@ import (
 	"path/filepath"
 	"runtime"
 	"syscall"
+
+	"github.com/holdfast/holdfast/internal/tempname"
 )
 
 // UploadFile publishes a local file under name. Its size is the default
@@ -50,7 +51,7 @@ func (fsys *FS) download(ctx context.Context, name, path string, syncFolder func
 	}
 	defer r.Close()
 
-	temp := filepath.Join(filepath.Dir(path), ".holdfast-"+rand.Text()+".tmp")
+	temp := filepath.Join(filepath.Dir(path), tempname.New())
 	file, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return Info{}, fmt.Errorf("download to %s: %w", path, errors.Unwrap(err))

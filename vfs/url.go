@@ -1,9 +1,11 @@
 package vfs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"path"
 	"path/filepath"
@@ -20,6 +22,7 @@ type Scheme struct {
 	// Parameters are the query parameters that Open understands.
 	Parameters []string
 	// Open returns the FS whose root is the folder at u. It creates nothing.
+	// Closing that FS must release what Open took, which a bare [FS.Sub] does not.
 	Open func(ctx context.Context, u *url.URL) (*FS, error)
 }
 
@@ -60,6 +63,9 @@ var schemeAdvice = map[string]string{
 	"viewfs": "viewfs: is a table of mounts; give the hdfs:// URL that fs.viewfs.mounttable maps this path to",
 }
 
+// usualSchemes is ours for those that other programs use.
+var usualSchemes = map[string]string{"az": "azblob", "azure": "azblob", "local": "file"}
+
 func resolve(location string, schemes []Scheme) (*url.URL, Scheme, error) {
 	u, err := parseLocation(location)
 	if err != nil {
@@ -75,7 +81,11 @@ func resolve(location string, schemes []Scheme) (*url.URL, Scheme, error) {
 	if advice, ok := schemeAdvice[u.Scheme]; ok {
 		return nil, Scheme{}, fmt.Errorf("%w: %s", ErrInvalid, advice)
 	}
-	return nil, Scheme{}, fmt.Errorf("%w: unknown URL scheme %q; this program opens %s", ErrInvalid, u.Scheme, strings.Join(known, ", "))
+	if len(known) == 0 {
+		return nil, Scheme{}, fmt.Errorf("%w: no scheme was given to open the URL with; pass one, such as local.Scheme(nil), or all.Schemes()", ErrInvalid)
+	}
+	advice := didYouMean(cmp.Or(usualSchemes[u.Scheme], u.Scheme), known)
+	return nil, Scheme{}, fmt.Errorf("%w: unknown URL scheme %q; this program opens %s%s", ErrInvalid, u.Scheme, strings.Join(known, ", "), advice)
 }
 
 // parseLocation never quotes a URL in an error, since it may hold a secret.
@@ -116,13 +126,14 @@ func checkParameters(u *url.URL, scheme Scheme) error {
 	if err != nil {
 		return fmt.Errorf("%w: the URL's parameters are malformed", ErrInvalid)
 	}
-	for name, values := range query {
+	for _, name := range slices.Sorted(maps.Keys(query)) {
 		switch {
 		case len(scheme.Parameters) == 0:
 			return fmt.Errorf("%w: unknown URL parameter %q; %s: takes none, and a ? in a name is written %%3F", ErrInvalid, name, u.Scheme)
 		case !slices.Contains(scheme.Parameters, name):
-			return fmt.Errorf("%w: unknown URL parameter %q; %s: takes %s", ErrInvalid, name, u.Scheme, strings.Join(scheme.Parameters, ", "))
-		case len(values) > 1:
+			return fmt.Errorf("%w: unknown URL parameter %q; %s: takes %s%s",
+				ErrInvalid, name, u.Scheme, strings.Join(scheme.Parameters, ", "), didYouMean(name, scheme.Parameters))
+		case len(query[name]) > 1:
 			return fmt.Errorf("%w: the URL parameter %q is given twice", ErrInvalid, name)
 		}
 	}

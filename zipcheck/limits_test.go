@@ -4,6 +4,7 @@ import (
 	"archive/zip"
 	"errors"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/holdfast/holdfast/backends/mem"
@@ -32,6 +33,29 @@ func TestArchivePastALimitIsNeitherWrittenNorCorrupt(t *testing.T) {
 		_, err = zipcheck.Wrap(disk, nil).ReadFile(t.Context(), "a.zip")
 		wantLimit(t, err, name)
 	}
+}
+
+func TestOwnLimitsComeBeforeThoseOfTheFS(t *testing.T) {
+	archive := deflated(t, "a=12", "b=34")
+	disk, err := mem.New(nil).WithLimits(vfs.Limits{ZipEntries: 1})
+	must(t, err)
+	write := func(limits vfs.Limits) error {
+		return zipcheck.Wrap(disk, &zipcheck.Options{Limits: limits}).WriteFile(t.Context(), "a.zip", archive)
+	}
+	wantLimit(t, write(vfs.Limits{ZipBytes: 4}), "zip-entries")
+	wantLimit(t, write(vfs.Limits{ZipEntries: 2, ZipBytes: 3}), "zip-bytes")
+	must(t, write(vfs.Limits{ZipEntries: 2}))
+}
+
+func TestInMemoryBoundsBothSizes(t *testing.T) {
+	disk, err := mem.New(nil).WithLimits(vfs.Limits{SnapshotIndex: 100})
+	must(t, err)
+	tiny, inflating := deflated(t, "a=1"), deflated(t, "a="+strings.Repeat("0", 5000))
+	must(t, zipcheck.Wrap(disk, nil).WriteFile(t.Context(), "a.zip", tiny))
+	_, err = zipcheck.Wrap(disk, &zipcheck.Options{InMemory: true}).ReadFile(t.Context(), "a.zip")
+	wantLimit(t, err, "snapshot-index")
+	wantLimit(t, check(inflating, &zipcheck.Options{InMemory: true, Limits: vfs.Limits{SnapshotIndex: 4999}}), "snapshot-index")
+	must(t, check(inflating, &zipcheck.Options{InMemory: true, Limits: vfs.Limits{SnapshotIndex: 5000}}))
 }
 
 func TestLongDirectoryIsNotHeldInMemory(t *testing.T) {

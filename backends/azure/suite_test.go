@@ -39,15 +39,3 @@ func plainClient(t *testing.T) *container.Client {
 func TestConformance(t *testing.T)   { suite.Conformance(t) }
 func TestProcessesRace(t *testing.T) { suite.ProcessesRace(t) }
 func TestBackend(t *testing.T)       { suite.Run(t) }
-
-// The write lands and its reply is lost. The stamp must tell our file from a rival's.
-func TestB1_LostReply(t *testing.T) { suite.LostReply(t) }
-
-// A 409 stores nothing, so it is retried and never reported as "exists".
-func TestB2_ConflictIsNotExists(t *testing.T) { suite.Conflict(t) }
-
-// A client may drop the condition once a file needs several parts.
-func TestB3_NoOverwriteAtAnySize(t *testing.T) { suite.NoOverwrite(t) }
-
-// A stream that is cut, in either direction, must not pass for a whole file.
-func TestB7_CutStream(t *testing.T) { suite.CutStream(t) }

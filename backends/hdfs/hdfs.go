@@ -46,8 +46,8 @@ type Options struct {
 
 	// Client, if set, takes the place of the fields above, of Hadoop's
 	// configuration and of the environment. Its Addresses are used if New is
-	// given no NameNode, and StallTimeout overrides its timeouts. There is no way to
-	// give a connected client, since its rename would always overwrite.
+	// given no NameNode, and StallTimeout overrides its timeouts. There is no way
+	// to give a connected client, since its rename would always overwrite.
 	Client *gohdfs.ClientOptions
 
 	// BlockSize, a multiple of 512, and Replication apply to new files. The

@@ -2,7 +2,6 @@ package hdfs
 
 import (
 	"context"
-	"errors"
 	"io"
 	"iter"
 	"path"
@@ -10,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/holdfast/holdfast/backends/internal/folderwalk"
 	"github.com/holdfast/holdfast/vfs"
 )
 
@@ -60,25 +60,19 @@ func (s *session) readFolder(dir, prefix string) ([]entry, error) {
 	return entries, nil
 }
 
-var errStopped = errors.New("the caller stopped listing")
-
 type lister struct {
-	vfs.ListOptions
-	pool  *pool
-	yield func(vfs.Info, error) bool
+	folderwalk.Walk
+	pool *pool
 }
 
 func (b *backend) List(ctx context.Context, dir string, opts vfs.ListOptions) iter.Seq2[vfs.Info, error] {
-	return func(yield func(vfs.Info, error) bool) {
+	return folderwalk.List(dir, opts, func(walk folderwalk.Walk, key string) error {
 		folder, err := b.path(dir)
-		if err == nil {
-			l := lister{opts, b.pool, yield}
-			err = l.folder(ctx, folder, strings.TrimPrefix(dir+"/", "./"), opts.Prefix)
+		if err != nil {
+			return err
 		}
-		if err != nil && !errors.Is(err, errStopped) {
-			yield(vfs.Info{}, err)
-		}
-	}
+		return (&lister{walk, b.pool}).folder(ctx, folder, key, opts.Prefix)
+	})
 }
 
 // folder lists the HDFS folder dir, whose entries' names start with parent.
@@ -93,21 +87,18 @@ func (l *lister) folder(ctx context.Context, dir, parent, prefix string) error {
 	}
 	for _, e := range entries {
 		key := parent + e.key
-		name, isDir := strings.CutSuffix(key, "/")
-		info := vfs.Info{Name: name, IsDir: isDir, Temporary: !isDir && isTemporary(name)}
-		if !isDir {
-			info.Size, info.ModTime = e.size, e.modTime
-		}
-		switch {
-		case ctx.Err() != nil:
+		if ctx.Err() != nil {
 			return ctx.Err()
-		case isDir && l.Recursive && (key > l.StartAfter || strings.HasPrefix(l.StartAfter, key)):
-			if err := l.folder(ctx, e.pathIn(dir), key, ""); err != nil {
-				return err
+		} else if l.Enters(key) {
+			err = l.folder(ctx, e.pathIn(dir), key, "")
+		} else if info, wanted := l.Wants(key); wanted {
+			if !info.IsDir {
+				info.Size, info.ModTime = e.size, e.modTime
 			}
-		case key <= l.StartAfter, info.Temporary && !l.Temporary:
-		case !l.yield(info, nil):
-			return errStopped
+			err = l.Yield(info)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil

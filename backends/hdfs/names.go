@@ -1,28 +1,21 @@
 package hdfs
 
 import (
-	"crypto/rand"
 	"fmt"
 	"path"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/holdfast/holdfast/internal/tempname"
 	"github.com/holdfast/holdfast/vfs"
 )
-
-const tempPrefix, tempSuffix = ".holdfast-", ".tmp"
 
 // The NameNode's limits on a whole path.
 const maxPathLength, maxPathDepth = 8000, 1000
 
-func isTemporary(name string) bool {
-	base := path.Base(name)
-	return strings.HasPrefix(base, tempPrefix) && strings.HasSuffix(base, tempSuffix)
-}
-
 // tempBeside stays in the file's folder, as a rename cannot leave an encryption zone.
 func tempBeside(file string) string {
-	return path.Join(path.Dir(file), tempPrefix+rand.Text()+tempSuffix)
+	return path.Join(path.Dir(file), tempname.New())
 }
 
 // cleanRoot allows .snapshot, which names refuse, so that a snapshot can be read.
@@ -64,8 +57,8 @@ func (b *backend) paths(names []string) (paths []string, err error) {
 
 // newPath is path for a file that is about to be written.
 func (b *backend) newPath(name string) (string, error) {
-	if isTemporary(name) {
-		return "", fmt.Errorf("%w: names like %s*%s are kept for temporary files", vfs.ErrInvalid, tempPrefix, tempSuffix)
+	if tempname.Matches(name) {
+		return "", fmt.Errorf("%w: names like %s are kept for temporary files", vfs.ErrInvalid, tempname.Pattern)
 	}
 	file, err := b.path(name)
 	if err == nil && (max(len(file), len(tempBeside(file))) > maxPathLength || strings.Count(file, "/") >= maxPathDepth) {

@@ -11,6 +11,7 @@ import (
 
 	gohdfs "github.com/colinmarc/hdfs/v2"
 
+	"github.com/holdfast/holdfast/internal/tempname"
 	"github.com/holdfast/holdfast/vfs"
 )
 
@@ -74,7 +75,7 @@ func (b *backend) Open(ctx context.Context, req vfs.OpenRequest) (vfs.Object, er
 	file, err := b.path(name)
 	if err != nil {
 		return nil, err
-	} else if isTemporary(name) {
+	} else if tempname.Matches(name) {
 		return nil, vfs.ErrNotExist
 	}
 	o := &object{pool: b.pool, path: file}

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/holdfast/holdfast/backends/internal/folderwalk"
 	"github.com/holdfast/holdfast/vfs"
 )
 
@@ -88,19 +89,8 @@ func (b *backend) prune(s *session, dir string) error {
 	return nil
 }
 
-func (b *backend) Sweep(ctx context.Context, req vfs.SweepRequest) (count int, err error) {
-	for info, err := range b.List(ctx, req.Dir, vfs.ListOptions{Recursive: true, Temporary: true}) {
-		if err != nil {
-			return count, err
-		} else if !info.Temporary || !info.ModTime.Before(req.Before) {
-			continue
-		}
-		removed, err := b.removeFile(ctx, path.Join(b.root, info.Name))
-		if err != nil {
-			return count, err
-		} else if removed {
-			count++
-		}
-	}
-	return count, nil
+func (b *backend) Sweep(ctx context.Context, req vfs.SweepRequest) (int, error) {
+	return folderwalk.Sweep(ctx, b, req, func(name string) (bool, error) {
+		return b.removeFile(ctx, path.Join(b.root, name))
+	})
 }

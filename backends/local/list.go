@@ -2,7 +2,6 @@ package local
 
 import (
 	"context"
-	"errors"
 	"io/fs"
 	"iter"
 	"os"
@@ -10,14 +9,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/holdfast/holdfast/backends/internal/folderwalk"
 	"github.com/holdfast/holdfast/vfs"
 )
 
-var errStopped = errors.New("the caller stopped listing")
-
 type lister struct {
-	vfs.ListOptions
-	yield func(vfs.Info, error) bool
+	folderwalk.Walk
 	above []fs.FileInfo // the folders being listed, to notice a link back to one
 }
 
@@ -25,16 +22,13 @@ type lister struct {
 type entry struct{ key, path string }
 
 func (b *backend) List(ctx context.Context, dir string, opts vfs.ListOptions) iter.Seq2[vfs.Info, error] {
-	return func(yield func(vfs.Info, error) bool) {
+	return folderwalk.List(dir, opts, func(walk folderwalk.Walk, key string) error {
 		path, err := b.path(dir)
-		if err == nil {
-			l := lister{ListOptions: opts, yield: yield}
-			err = l.folder(ctx, entry{strings.TrimPrefix(dir+"/", "./"), path}, opts.Prefix)
+		if err != nil {
+			return err
 		}
-		if err != nil && !errors.Is(err, errStopped) {
-			yield(vfs.Info{}, classify(err))
-		}
-	}
+		return classify((&lister{Walk: walk}).folder(ctx, entry{key, path}, opts.Prefix))
+	})
 }
 
 func (l *lister) folder(ctx context.Context, dir entry, prefix string) error {
@@ -87,14 +81,14 @@ func (l *lister) entries(dir entry, prefix string) ([]entry, error) {
 }
 
 func (l *lister) visit(ctx context.Context, e entry) error {
-	name, isDir := strings.CutSuffix(e.key, "/")
-	info := vfs.Info{Name: name, IsDir: isDir, Temporary: !isDir && isTemporary(name)}
-	switch {
-	case isDir && l.Recursive && (e.key > l.StartAfter || strings.HasPrefix(l.StartAfter, e.key)):
+	if l.Enters(e.key) {
 		return l.folder(ctx, e, "")
-	case e.key <= l.StartAfter, info.Temporary && !l.Temporary:
+	}
+	info, wanted := l.Wants(e.key)
+	if !wanted {
 		return nil
-	case !isDir:
+	}
+	if !info.IsDir {
 		stat := os.Stat
 		if l.NoFollow {
 			stat = os.Lstat
@@ -107,8 +101,5 @@ func (l *lister) visit(ctx context.Context, e entry) error {
 		}
 		info.Size, info.ModTime = file.Size(), file.ModTime()
 	}
-	if !l.yield(info, nil) {
-		return errStopped
-	}
-	return nil
+	return l.Yield(info)
 }

@@ -15,7 +15,6 @@ import (
 	"fmt"
 	"net/url"
 	"os"
-	"path"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -95,13 +94,6 @@ func (b *backend) path(name string) (string, error) {
 		return "", err
 	}
 	return filepath.Join(b.root, filepath.FromSlash(name)), nil
-}
-
-const tempPrefix, tempSuffix = ".holdfast-", ".tmp"
-
-func isTemporary(name string) bool {
-	base := path.Base(name)
-	return strings.HasPrefix(base, tempPrefix) && strings.HasSuffix(base, tempSuffix)
 }
 
 // isAbsent reports whether err says that nothing is at a path.

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 
+	"github.com/holdfast/holdfast/internal/tempname"
 	"github.com/holdfast/holdfast/vfs"
 )
 
@@ -21,7 +22,7 @@ func (b *backend) Open(_ context.Context, req vfs.OpenRequest) (vfs.Object, erro
 	path, err := b.path(name)
 	if err != nil {
 		return nil, err
-	} else if isTemporary(name) {
+	} else if tempname.Matches(name) {
 		return nil, vfs.ErrNotExist
 	}
 	file, err := openForReading(path)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/holdfast/holdfast/backends/internal/folderwalk"
 	"github.com/holdfast/holdfast/vfs"
 )
 
@@ -78,19 +79,9 @@ func (b *backend) prune(ctx context.Context, path string) error {
 	return err
 }
 
-func (b *backend) Sweep(ctx context.Context, req vfs.SweepRequest) (count int, err error) {
-	for info, err := range b.List(ctx, req.Dir, vfs.ListOptions{Recursive: true, Temporary: true}) {
-		if err != nil {
-			return count, err
-		} else if !info.Temporary || !info.ModTime.Before(req.Before) {
-			continue
-		}
-		removed, err := b.removeFile(filepath.Join(b.root, filepath.FromSlash(info.Name)))
-		if err != nil {
-			return count, classify(err)
-		} else if removed {
-			count++
-		}
-	}
-	return count, nil
+func (b *backend) Sweep(ctx context.Context, req vfs.SweepRequest) (int, error) {
+	return folderwalk.Sweep(ctx, b, req, func(name string) (bool, error) {
+		removed, err := b.removeFile(filepath.Join(b.root, filepath.FromSlash(name)))
+		return removed, classify(err)
+	})
 }

@@ -3,13 +3,13 @@ package local
 import (
 	"bufio"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"sync"
 
+	"github.com/holdfast/holdfast/internal/tempname"
 	"github.com/holdfast/holdfast/vfs"
 )
 
@@ -41,15 +41,15 @@ type upload struct {
 }
 
 func (b *backend) Create(_ context.Context, req vfs.CreateRequest) (vfs.Upload, error) {
-	if isTemporary(req.Name) {
-		return nil, fmt.Errorf("%w: names like %s*%s are kept for temporary files", vfs.ErrInvalid, tempPrefix, tempSuffix)
+	if tempname.Matches(req.Name) {
+		return nil, fmt.Errorf("%w: names like %s are kept for temporary files", vfs.ErrInvalid, tempname.Pattern)
 	}
 	path, err := b.path(req.Name)
 	if err != nil {
 		return nil, err
 	}
 	u := &upload{backend: b, req: req, folder: filepath.Dir(path), path: path}
-	u.temp = filepath.Join(u.folder, tempPrefix+rand.Text()+tempSuffix)
+	u.temp = filepath.Join(u.folder, tempname.New())
 	if u.file, err = b.createTemp(u.folder, u.temp); err != nil {
 		return nil, classify(err)
 	}

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"math"
 
+	"github.com/holdfast/holdfast/internal/limit/limitname"
 	"github.com/holdfast/holdfast/vfs"
 )
 
@@ -30,11 +31,17 @@ func Of(fsys *vfs.FS) *Set { return From(fsys.Capabilities().Limits) }
 func From(l vfs.Limits) *Set {
 	l = l.WithDefaults()
 	return &Set{
-		Sidecar: Bound{"sidecar", l.Sidecar}, ZipEntries: Bound{"zip-entries", l.ZipEntries}, ZipBytes: Bound{"zip-bytes", l.ZipBytes},
-		LogEntry: Bound{"log-entry", l.LogEntry}, Metadata: Bound{"metadata", l.Metadata},
-		Depth: Bound{"depth", l.Depth}, Partitions: Bound{"partitions", l.Partitions},
-		Key: Bound{"key", l.Key}, Value: Bound{"value", l.Value},
-		Block: Bound{"block", l.Block}, SnapshotIndex: Bound{"snapshot-index", l.SnapshotIndex},
+		Sidecar:       Bound{limitname.Sidecar, l.Sidecar},
+		ZipEntries:    Bound{limitname.ZipEntries, l.ZipEntries},
+		ZipBytes:      Bound{limitname.ZipBytes, l.ZipBytes},
+		LogEntry:      Bound{limitname.LogEntry, l.LogEntry},
+		Metadata:      Bound{limitname.Metadata, l.Metadata},
+		Depth:         Bound{limitname.Depth, l.Depth},
+		Partitions:    Bound{limitname.Partitions, l.Partitions},
+		Key:           Bound{limitname.Key, l.Key},
+		Value:         Bound{limitname.Value, l.Value},
+		Block:         Bound{limitname.Block, l.Block},
+		SnapshotIndex: Bound{limitname.SnapshotIndex, l.SnapshotIndex},
 	}
 }
 

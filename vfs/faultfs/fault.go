@@ -41,7 +41,7 @@ var (
 // A Call is one request to the storage. Each retry is another.
 type Call struct {
 	Op    vfs.Op
-	Name  string
+	Name  string    // a folder that is removed ends in a slash
 	Range vfs.Range // the bytes of a Read, Write or Create
 }
 

@@ -19,8 +19,8 @@ import (
 	"github.com/holdfast/holdfast/vfs"
 )
 
-// LostReply drops the reply to the request that publishes.
-func (s Suite) LostReply(t *testing.T) {
+// lostReply drops the reply to the request that publishes.
+func (s Suite) lostReply(t *testing.T) {
 	lose := faultproxy.Rule{Match: faultproxy.Publishes("/file"), Times: 1, Fault: faultproxy.DropReply()}
 	for desc, size := range s.sizes() {
 		data := Data(size)
@@ -61,8 +61,8 @@ func (s Suite) LostReply(t *testing.T) {
 	}
 }
 
-// Conflict answers 409 to the request that publishes, and stores nothing.
-func (s Suite) Conflict(t *testing.T) {
+// conflict answers 409 to the request that publishes, and stores nothing.
+func (s Suite) conflict(t *testing.T) {
 	for desc, size := range s.sizes() {
 		t.Run(desc, func(t *testing.T) {
 			rig, data := s.WarmRig(t, Tuning{}), Data(size)
@@ -78,8 +78,8 @@ func (s Suite) Conflict(t *testing.T) {
 	}
 }
 
-// NoOverwrite writes over a file, at sizes around the change to several parts.
-func (s Suite) NoOverwrite(t *testing.T) {
+// noOverwrite writes over a file, at sizes around the change to several parts.
+func (s Suite) noOverwrite(t *testing.T) {
 	rig := s.Rig(t, Tuning{})
 	Must(t, rig.Direct.WriteFile(t.Context(), "file", []byte("first")))
 	for _, size := range []int{0, s.PartSize, s.PartSize + 1, 2 * s.PartSize} {
@@ -90,8 +90,8 @@ func (s Suite) NoOverwrite(t *testing.T) {
 	s.wantNoUploads(t, rig)
 }
 
-// CutStream cuts a download, and fails the source of an upload.
-func (s Suite) CutStream(t *testing.T) {
+// cutStream cuts a download, and fails the source of an upload.
+func (s Suite) cutStream(t *testing.T) {
 	data := Data(100)
 	t.Run("a download is resumed", func(t *testing.T) {
 		rig := s.Rig(t, Tuning{})

@@ -262,6 +262,15 @@ func WantHidden(t *testing.T, what string, err error, secrets ...string) {
 
 // Run runs the tests that have no function of their own in a backend's package.
 func (s Suite) Run(t *testing.T) {
+	// The write lands and its reply is lost. The stamp must tell our file from a rival's.
+	t.Run("B1_LostReply", s.lostReply)
+	// A 409 stores nothing, so it is retried and never reported as "exists".
+	t.Run("B2_ConflictIsNotExists", s.conflict)
+	// A client may drop the condition once a file needs several parts.
+	t.Run("B3_NoOverwriteAtAnySize", s.noOverwrite)
+	// A stream that is cut, in either direction, must not pass for a whole file.
+	t.Run("B7_CutStream", s.cutStream)
+
 	t.Run("BadInput", s.badInput)
 	t.Run("FailedParts", s.failedParts)
 	t.Run("PassingFaults", s.passingFaults)
