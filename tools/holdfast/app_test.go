@@ -16,6 +16,7 @@ import (
 
 	"github.com/holdfast/holdfast/tools/internal/console"
 	"github.com/holdfast/holdfast/tools/internal/exit"
+	"github.com/holdfast/holdfast/tools/internal/location"
 	"github.com/holdfast/holdfast/vfs"
 	"github.com/holdfast/holdfast/vfs/faultfs"
 )
@@ -48,6 +49,7 @@ type shell struct {
 // newShell works in a new, empty folder.
 func newShell(t *testing.T) *shell {
 	t.Chdir(t.TempDir())
+	t.Setenv("TERM", "xterm")
 	return &shell{t: t}
 }
 
@@ -72,7 +74,7 @@ func (s *shell) run(want exit.Status, args ...string) output {
 	if s.terminal {
 		stream = console.NewTerminal
 	}
-	a := &app{stdin: s.stdin, stdout: stream(&stdout), stderr: stream(&stderr), schemes: slices.Concat(s.schemes, schemes())}
+	a := &app{stdin: s.stdin, stdout: stream(&stdout), stderr: stream(&stderr), storage: location.Opener{Schemes: slices.Concat(s.schemes, schemes())}}
 	if got := a.run(s.t.Context(), args); got != want {
 		s.t.Fatalf("holdfast %q: status %d, want %d\nstdout: %.2000s\nstderr: %s", args, got, want, &stdout, &stderr)
 	}

@@ -4,19 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
-	"path/filepath"
-	"strings"
 
 	"github.com/holdfast/holdfast/stateengine/admin"
 	"github.com/holdfast/holdfast/vfs"
 )
 
-// deepestFile is how far below its root a checkpoint has files: state/0/0/store/SSTs/1.sst.
-const deepestFile = 6
-
-// openCheckpoint returns the bare FS of the checkpoint at url. For a path inside
-// a checkpoint, the error suggests the root.
+// openCheckpoint returns the bare FS of the checkpoint at url. If there is none,
+// the error suggests one nearby.
 func (a *app) openCheckpoint(ctx context.Context, url string) (*vfs.FS, error) {
 	fsys, err := a.openFolder(ctx, url)
 	if err != nil {
@@ -26,40 +20,28 @@ func (a *app) openCheckpoint(ctx context.Context, url string) (*vfs.FS, error) {
 		return fsys, err
 	}
 	shown := withoutSecrets(url)
-	for above, steps := url, 0; steps < deepestFile && parentURL(above) != above; steps++ {
-		above = parentURL(above)
-		// The folders above are only a hint, and may well be closed to us.
-		if outer, err := a.openFolder(ctx, above); err == nil {
-			if ok, _ := admin.IsCheckpoint(ctx, outer); ok {
-				return nil, fmt.Errorf("%s is %w. It lies inside one; did you mean %s?", shown, admin.ErrNotCheckpoint, withoutSecrets(above))
-			}
+	for above := range a.storage.Above(ctx, url) {
+		return nil, fmt.Errorf("%s is %w. It lies inside one; did you mean %s?", shown, admin.ErrNotCheckpoint, withoutSecrets(above))
+	}
+	for below := range a.storage.Below(ctx, url) {
+		return nil, fmt.Errorf("%s is %w. It holds one; did you mean %s?", shown, admin.ErrNotCheckpoint, withoutSecrets(below))
+	}
+	err = fmt.Errorf("%s is %w", shown, admin.ErrNotCheckpoint)
+	if p, openErr := a.openPlace(ctx, url); openErr == nil {
+		if _, findErr := p.isFile(ctx); errors.Is(findErr, vfs.ErrNotExist) {
+			err = absentCheckpointError(shown)
 		}
 	}
-	if p, err := a.openPlace(ctx, url); err == nil {
-		if _, err := p.isFile(ctx); errors.Is(err, vfs.ErrNotExist) {
-			return nil, fmt.Errorf("there is no checkpoint at %w", err)
-		}
+	for beside := range a.storage.Beside(ctx, url) {
+		return nil, fmt.Errorf("%w; did you mean %s?", err, withoutSecrets(beside))
 	}
-	return nil, fmt.Errorf("%s is %w", shown, admin.ErrNotCheckpoint)
+	return nil, err
 }
 
-// parentURL returns the folder above a URL or a path, with the same parameters.
-// The root of a storage is its own parent.
-func parentURL(url string) string {
-	scheme := urlScheme.FindString(url)
-	if scheme == "" {
-		if parent := filepath.Join(url, ".."); !strings.HasPrefix(parent, "..") {
-			return parent
-		} else if absolute, err := filepath.Abs(parent); err == nil {
-			return absolute
-		}
-		return url
-	}
-	location, _, _ := strings.Cut(url, "?")
-	start := len(scheme) - 1 // of the path
-	if authority, ok := strings.CutPrefix(location[start:], "//"); ok {
-		host, _, _ := strings.Cut(authority, "/")
-		start += len("//") + len(host)
-	}
-	return location[:start] + path.Dir(path.Clean("/"+location[start:])) + url[len(location):]
+// An absentCheckpointError is admin.ErrNotCheckpoint for a URL at which there is nothing.
+type absentCheckpointError string
+
+func (absentCheckpointError) Unwrap() error { return admin.ErrNotCheckpoint }
+func (url absentCheckpointError) Error() string {
+	return "there is no checkpoint at " + string(url) + ": nothing has that name"
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/holdfast/holdfast/tools/internal/cmdline"
 	"github.com/holdfast/holdfast/tools/internal/exit"
 )
 
@@ -26,7 +27,7 @@ func completionCommand() *cobra.Command {
 		Short: "Print the script that completes commands in a shell",
 		Long: `Print the script that makes a shell complete commands, flags, their values and
 local paths. Completing never opens a storage. Bash needs the package
-bash-completion, and zsh needs compinit.` + exitHelp("printed", "never"),
+bash-completion, and zsh needs compinit.` + exitHelp("printed", ""),
 		Example: `  source <(holdfast completion bash)                          # in ~/.bashrc
   source <(holdfast completion zsh)                           # in ~/.zshrc
   holdfast completion fish > ~/.config/fish/completions/holdfast.fish
@@ -34,11 +35,10 @@ bash-completion, and zsh needs compinit.` + exitHelp("printed", "never"),
 		Args:      operands("bash, zsh, fish or powershell"),
 		ValidArgs: shells,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			write, ok := completionScripts[args[0]]
-			if !ok {
-				return exit.Misuse.Errorf("there is no script for %q; choose one of %s", args[0], strings.Join(shells, ", "))
+			if err := cmdline.OneOf("the shell", args[0], shells...); err != nil {
+				return exit.Misuse.Errorf("%w", err)
 			}
-			return write(cmd.Root(), cmd.OutOrStdout())
+			return completionScripts[args[0]](cmd.Root(), cmd.OutOrStdout())
 		},
 	}
 }
@@ -53,7 +53,7 @@ func flagChoices(name string) []string {
 	case "store":
 		return []string{"default", "left-keyToNumValues", "left-keyWithIndexToValue", "right-keyToNumValues", "right-keyWithIndexToValue"}
 	case "limit":
-		names := limitNames()
+		names := cmdline.LimitNames()
 		for i := range names {
 			names[i] += "="
 		}
@@ -62,17 +62,16 @@ func flagChoices(name string) []string {
 	return nil
 }
 
-// offerCompletions says what completes each operand and flag under cmd. They
+// offerCompletions says what completes each operand and flag. They
 // all work from the command line alone, so that a tab never waits for a network.
-func offerCompletions(cmd *cobra.Command) {
-	if cmd.ValidArgsFunction == nil && cmd.ValidArgs == nil {
-		cmd.ValidArgsFunction = completeOperand
-	}
-	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
-		_ = cmd.RegisterFlagCompletionFunc(flag.Name, completeFlag(flag)) // fails only for an absent or a repeated flag
-	})
-	for _, child := range cmd.Commands() {
-		offerCompletions(child)
+func offerCompletions(root *cobra.Command) {
+	for cmd := range allCommands(root) {
+		if cmd.ValidArgs == nil {
+			cmd.ValidArgsFunction = completeOperand
+		}
+		cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
+			_ = cmd.RegisterFlagCompletionFunc(flag.Name, completeFlag(flag)) // fails only for an absent or a repeated flag
+		})
 	}
 }
 

@@ -52,7 +52,7 @@ func TestCompletion(t *testing.T) {
 		}
 	}
 	for _, setting := range flagChoices("limit") {
-		must(t, limitFlag{new(vfs.Limits)}.Set(setting+"1"))
+		sh.run(exit.OK, "version", "--limit", setting+"1")
 	}
 }
 
@@ -62,5 +62,5 @@ func TestCompletionScripts(t *testing.T) {
 	for shell, hook := range map[string]string{"bash": "complete -o", "zsh": "#compdef holdfast", "fish": "complete -c holdfast", "powershell": "Register-ArgumentCompleter"} {
 		sh.run(exit.OK, "completion", shell).shows(hook, cobra.ShellCompRequestCmd).quietly()
 	}
-	sh.run(exit.Misuse, "completion", "bsah").prints("").complains("bash")
+	sh.run(exit.Misuse, "completion", "bsah").prints("").complains("did you mean bash?")
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast/holdfast/stateengine/admin"
+	"github.com/holdfast/holdfast/tools/internal/cmdline"
 	"github.com/holdfast/holdfast/tools/internal/console"
 	"github.com/holdfast/holdfast/tools/internal/exit"
 	"github.com/holdfast/holdfast/vfs"
@@ -48,6 +50,7 @@ type rowFlags struct {
 	admin.RowOptions
 	operator, partition int
 	format              string
+	asJSON              bool
 }
 
 func (f *rowFlags) register(cmd *cobra.Command) {
@@ -58,6 +61,7 @@ func (f *rowFlags) register(cmd *cobra.Command) {
 	flags.BoolVar(&f.Timers, "timers", false, "choose the timers of transformWithState")
 	flags.IntVar(&f.partition, "partition", 0, "print only partition `N`")
 	flags.StringVar(&f.format, "format", "", "print as `jsonl|table|csv` (default: table on a terminal, otherwise jsonl)")
+	flags.BoolVar(&f.asJSON, "json", false, "the same as --format jsonl")
 	flags.BoolVar(&f.Raw, "raw", false, "print the stored bytes of keys and values, in base64")
 }
 
@@ -71,14 +75,19 @@ func ifGiven[T any](cmd *cobra.Command, flag string, value T) *T {
 
 func (a *app) printRows(cmd *cobra.Command, url string, f *rowFlags, run func(context.Context, *vfs.FS, io.Writer, admin.RowOptions) error) error {
 	opts, out := f.RowOptions, io.Writer(a.stdout)
-	formats := map[string]admin.Format{"": admin.JSONLines, "jsonl": admin.JSONLines, "table": admin.Table, "csv": admin.CSV}
+	format := "jsonl"
 	if a.stdout.IsTerminal() {
-		formats[""], out = admin.Table, lineWriter{a.stdout}
+		if out = (lineWriter{a.stdout}); !f.asJSON {
+			format = "table"
+		}
 	}
-	var known bool
-	if opts.Format, known = formats[f.format]; !known {
-		return exit.Misuse.Errorf("--format is jsonl, table or csv, and not %q", f.format)
+	format = cmp.Or(f.format, format)
+	if err := cmdline.OneOf("--format", format, flagChoices("format")...); err != nil {
+		return exit.Misuse.Errorf("%w", err)
+	} else if f.asJSON && format != "jsonl" {
+		return exit.Misuse.Errorf("give --json or --format %s, and not both", format)
 	}
+	opts.Format = map[string]admin.Format{"jsonl": admin.JSONLines, "table": admin.Table, "csv": admin.CSV}[format]
 	opts.Operator, opts.Partition = ifGiven(cmd, "operator", f.operator), ifGiven(cmd, "partition", f.partition)
 	fsys, err := a.openCheckpoint(cmd.Context(), url)
 	if err != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/holdfast/holdfast/stateengine/sparkrow"
 	"github.com/holdfast/holdfast/tools/internal/console"
 	"github.com/holdfast/holdfast/tools/internal/exit"
+	"github.com/holdfast/holdfast/tools/internal/location"
 	"github.com/holdfast/holdfast/vfs"
 	"github.com/holdfast/holdfast/vfs/faultfs"
 )
@@ -240,7 +241,7 @@ func TestDumpThatRetentionCutsShortFails(t *testing.T) {
 		race()
 		return vfs.ErrChanged // as an object store answers for a file that has gone
 	}))
-	a := &app{stdout: console.New(&stdout), stderr: console.New(&stderr), schemes: sh.schemes}
+	a := &app{stdout: console.New(&stdout), stderr: console.New(&stderr), storage: location.Opener{Schemes: sh.schemes}}
 	status := a.run(t.Context(), []string{"dump", "mem://x"})
 	if rows := strings.Count(stdout.String(), "\n"); status != exit.CouldNotLook || rows == 0 || rows >= len(users) || !strings.Contains(stderr.String(), "retention has deleted batch 0") {
 		t.Errorf("status %d after %d rows: %s", status, rows, &stderr)

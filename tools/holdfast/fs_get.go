@@ -13,12 +13,13 @@ import (
 
 func (a *app) getCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:        "get URL FILE",
+		Use:        "get URL FILE|-",
 		Short:      "Download a file, verified",
 		SuggestFor: []string{"download"},
 		Long: `Download a file. FILE appears only once every byte has been checked.
 
 An existing FILE is left alone. If FILE is a folder, the file keeps its name in it.
+With - for FILE it is printed, as cat prints it.
 A file that has no checksum is downloaded with a warning.` +
 			exitHelp("downloaded", "the file is damaged or absent, FILE exists, or --strict refused it"),
 		Example: `  holdfast fs get s3://bucket/2026/report.pdf report.pdf
@@ -33,8 +34,8 @@ A file that has no checksum is downloaded with a warning.` +
 func (a *app) get(ctx context.Context, url, path string, strict bool) error {
 	if path == "-" {
 		return a.cat(ctx, url, vfs.Range{Length: -1}, strict)
-	} else if path == "" || urlScheme.MatchString(path) {
-		return exit.Misuse.Errorf("FILE is a local path; 'holdfast fs cp' copies to a URL")
+	} else if path == "" || a.storage.CheckLocal("FILE", path) != nil {
+		return exit.Misuse.Errorf("FILE is a local path; 'holdfast fs cp' copies to a URL. Start a path that looks like one with ./")
 	}
 	from, err := a.openPlace(ctx, url)
 	if err != nil {

@@ -7,34 +7,36 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"os"
 
 	"github.com/spf13/cobra"
 
+	"github.com/holdfast/holdfast/tools/internal/cmdline"
 	"github.com/holdfast/holdfast/tools/internal/console"
 	"github.com/holdfast/holdfast/tools/internal/exit"
-	"github.com/holdfast/holdfast/vfs"
+	"github.com/holdfast/holdfast/tools/internal/location"
 )
 
 func main() {
-	exit.Main(func(ctx context.Context) exit.Status {
-		a := &app{stdin: os.Stdin, stdout: console.New(os.Stdout), stderr: console.New(os.Stderr), schemes: schemes()}
+	exit.Run("holdfast", func(ctx context.Context, p *exit.Process) exit.Status {
+		a := &app{stdin: os.Stdin, stdout: p.Stdout, stderr: p.Stderr, storage: location.Opener{Schemes: schemes()}, ifInterrupted: p.IfInterrupted}
 		return a.run(ctx, os.Args[1:])
 	})
 }
 
 // An app is one run of the program.
 type app struct {
-	stdin   io.Reader
-	stdout  *console.Stream // results
-	stderr  *console.Stream // progress, warnings and errors
-	schemes []vfs.Scheme
+	stdin         io.Reader
+	stdout        *console.Stream // results
+	stderr        *console.Stream // progress, warnings and errors
+	storage       location.Opener // closed when the run ends
+	ifInterrupted func(note string)
 
-	workDir   string
-	limits    vfs.Limits
-	overLimit error     // the first that was met
-	opened    []*vfs.FS // closed when the run ends
+	workDir        string
+	releaseWorkDir func()
+	overLimit      error // the first that was met
 }
 
 func (a *app) commands() []*cobra.Command {
@@ -58,9 +60,14 @@ func (a *app) commands() []*cobra.Command {
 func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "holdfast",
-		Short: "Verified files and streaming state, on any storage",
-		Long: `Holdfast keeps files and streaming state on a disk, S3, GCS, Azure or HDFS.
-A file appears whole, once, or not at all, and a wrong byte is never handed on.
+		Short: "Check, repair and repartition Spark checkpoints, and keep verified files",
+		Long: `Holdfast checks, reads, repairs and repartitions the checkpoints of Spark
+Structured Streaming, and its own, with no JVM. It also keeps verified files: one
+appears whole, once, or not at all, and a wrong byte is never handed on.
+
+If a query is broken, start with verify. It changes nothing, says which batch
+still loads, and prints the command to type next:
+  holdfast verify URL
 
 A URL is a path, or one of
   file:///path
@@ -68,11 +75,14 @@ A URL is a path, or one of
   gs://bucket/path
   azblob://container/path                                  also abfs[s], wasb[s]
   hdfs://host:port/path
-Credentials come from each service's usual environment variables.` + exitHelp("sound or done", "damaged, absent or refused"),
-		PersistentPreRunE: func(*cobra.Command, []string) error { return a.checkWorkDir() },
+Credentials come from each service's usual environment variables.
+
+The limits that --limit changes are
+  ` + limitList() + exitHelp("sound or done", "damaged, absent or refused"),
+		PersistentPreRunE: a.prepare,
 	}
 	root.PersistentFlags().StringVar(&a.workDir, "work-dir", "", "spool large files in `DIR` (default: the system's temporary folder)")
-	root.PersistentFlags().Var(limitFlag{&a.limits}, "limit", "change a limit on input, as `NAME=VALUE`, such as value=512MiB; may be repeated")
+	cmdline.LimitFlag(root.PersistentFlags(), &a.storage.Limits)
 	showVersion := root.Flags().Bool("version", false, "print the version")
 	root.RunE = func(cmd *cobra.Command, args []string) error {
 		if *showVersion {
@@ -84,49 +94,52 @@ Credentials come from each service's usual environment variables.` + exitHelp("s
 	return root
 }
 
-func (a *app) checkWorkDir() error {
-	if a.workDir == "" {
-		return nil
+// prepare runs before every command.
+func (a *app) prepare(cmd *cobra.Command, args []string) (err error) {
+	if err := a.checkValues(cmd); err != nil {
+		return err
 	}
-	if err := os.MkdirAll(a.workDir, 0o700); err != nil {
-		return exit.Misuse.Errorf("--work-dir: %w", err)
+	if a.ifInterrupted != nil {
+		a.ifInterrupted(interruptNote(cmd, args))
+	}
+	if a.workDir != "" {
+		if a.releaseWorkDir, err = claimWorkDir(a.workDir); err != nil {
+			return fmt.Errorf("--work-dir: %w", err)
+		}
 	}
 	return nil
 }
 
+func (a *app) close() {
+	if a.storage.Close(); a.releaseWorkDir != nil {
+		a.releaseWorkDir()
+	}
+}
+
 func (a *app) run(ctx context.Context, args []string) exit.Status {
-	defer a.closeStorage()
+	defer a.close()
 	root := a.rootCommand()
+	root.SetContext(ctx)
 	root.SetArgs(append([]string{}, args...)) // nil would mean os.Args
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
-	started := explainMisuse(root)
 	offerCompletions(root)
 
-	cmd, err := root.ExecuteContextC(ctx)
+	cmd, err := execute(root)
 	a.stderr.ClearStatus()
-	if err != nil && !*started {
-		err = exit.Misuse.Errorf("%w", err)
-	} else if failure := a.stdout.Err(); failure != nil {
+	if failure := a.stdout.Err(); failure != nil {
 		err = exit.CouldNotLook.Errorf("writing the output: %w", failure)
 	}
-	status := exit.Of(err)
-	switch {
-	case err == nil || exit.Reported(err):
-	case ctx.Err() != nil:
-		a.stderr.Line("holdfast: interrupted: %v", err)
-	default:
+	if err != nil && !exit.Reported(err) {
 		a.stderr.Line("holdfast: %v", err)
-		if advice := exit.Advice(err); advice != "" {
+		if advice := exit.Advice(cmd.CommandPath(), err); advice != "" {
 			a.stderr.Line("%s", advice)
-		} else if status == exit.Misuse {
-			a.stderr.Line("Run '%s --help' for usage.", cmd.CommandPath())
 		}
 	}
 	if a.noteLimit(err); a.overLimit != nil {
-		a.stderr.Line("%s", limitHint(a.overLimit))
+		a.stderr.Line("%s", cmdline.LimitHint(a.overLimit))
 	}
-	return status
+	return exit.Of(err)
 }
 
 func (a *app) warn(format string, args ...any) { a.stderr.Line("warning: "+format, args...) }

@@ -37,8 +37,7 @@ input; 'holdfast undo' reverses that. With --to it writes a new checkpoint at
 once, and leaves URL alone. Either is safe to kill and run again.
 
 --step runs one part of --apply, so that many machines can share the work: plan,
-then split:P for each old partition, build:P for each new one, and commit.` + exitHelp("done, or it could be", "refused, and nothing was changed") + `,
-     or a build without RocksDB`,
+then split:P for each old partition, build:P for each new one, and commit.` + exitHelp("done, or it could be", "refused, and nothing was changed"),
 		Example: `  holdfast repartition s3://logs/orders --partitions 400
   holdfast repartition s3://logs/orders --partitions 400 --sink s3://lake/orders --apply
   holdfast repartition checkpoint --partitions 16 --to checkpoint-16`,
@@ -91,7 +90,7 @@ func (f repartitionFlags) options(limits vfs.Limits) (opts admin.RepartitionOpti
 }
 
 func (a *app) repartition(ctx context.Context, url string, f repartitionFlags) error {
-	opts, err := f.options(a.limits.WithDefaults())
+	opts, err := f.options(a.storage.Limits.WithDefaults())
 	if err != nil {
 		return err
 	}

@@ -3,24 +3,20 @@ package main
 import (
 	"errors"
 	"fmt"
+	"iter"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/holdfast/holdfast/tools/internal/cmdline"
 	"github.com/holdfast/holdfast/tools/internal/exit"
+	"github.com/holdfast/holdfast/tools/internal/suggest"
 )
 
 // exitHelp ends a command's help with what its statuses mean.
-func exitHelp(ok, failed string) string {
-	return fmt.Sprintf(`
-
-Exit status:
-  0  %s
-  1  %s
-  2  misuse: a wrong command, flag or URL
-  3  could not look: network, permission, a missing bucket`, ok, failed)
-}
+func exitHelp(ok, failed string) string { return exit.Help(ok, failed) }
 
 // operands accepts exactly the named arguments.
 func operands(names ...string) cobra.PositionalArgs {
@@ -34,16 +30,18 @@ func operands(names ...string) cobra.PositionalArgs {
 	}
 }
 
-// explainMisuse gives every command under root the same handling of mistakes.
-// It returns a flag that is set once a command starts: an error before that is misuse.
-func explainMisuse(root *cobra.Command) *bool {
-	started := new(bool)
+// execute runs the command that the arguments name. An error from before that
+// command starts is misuse.
+func execute(root *cobra.Command) (*cobra.Command, error) {
 	root.SilenceErrors, root.SilenceUsage = true, true
-	root.SetFlagErrorFunc(suggestFlag)
+	root.SetFlagErrorFunc(explainFlag)
 	root.InitDefaultHelpCmd()
-	var visit func(cmd *cobra.Command)
-	visit = func(cmd *cobra.Command) {
-		if cmd.HasSubCommands() {
+	started := false
+	for cmd := range allCommands(root) {
+		cmd.InitDefaultHelpFlag() // or "--help verify" would take verify for its value
+		if cmd.Name() == "help" {
+			cmd.Args = suggestTopic
+		} else if cmd.HasSubCommands() {
 			// Left to itself, cobra answers a mistyped subcommand with help and success.
 			if cmd.Args = suggestCommand; cmd.RunE == nil {
 				cmd.RunE = needCommand
@@ -51,23 +49,50 @@ func explainMisuse(root *cobra.Command) *bool {
 		}
 		if run := cmd.RunE; run != nil {
 			cmd.RunE = func(cmd *cobra.Command, args []string) error {
-				*started = true
+				started = true
 				return run(cmd, args)
 			}
-		} else if cmd.Name() == "help" {
-			cmd.Args = suggestTopic
-		}
-		for _, child := range cmd.Commands() {
-			visit(child)
 		}
 	}
-	visit(root)
-	return started
+	var unknownTopic error // cobra sees --help before it checks the arguments
+	showHelp := root.HelpFunc()
+	root.SetHelpFunc(func(cmd *cobra.Command, args []string) {
+		if cmd.HasSubCommands() {
+			unknownTopic = suggestCommand(cmd, cmd.Flags().Args())
+		}
+		if unknownTopic == nil {
+			showHelp(cmd, args)
+		}
+	})
+	cmd, err := root.ExecuteC()
+	if err = errors.Join(err, unknownTopic); err != nil && !started {
+		err = exit.Misuse.Errorf("%w", err)
+	}
+	return cmd, err
+}
+
+// allCommands yields cmd and each command under it.
+func allCommands(cmd *cobra.Command) iter.Seq[*cobra.Command] {
+	commands := []*cobra.Command{cmd}
+	for _, child := range cmd.Commands() {
+		commands = slices.AppendSeq(commands, allCommands(child))
+	}
+	return slices.Values(commands)
 }
 
 func needCommand(cmd *cobra.Command, _ []string) error {
 	fmt.Fprintf(cmd.ErrOrStderr(), "%s needs a command.\n\n%s", cmd.CommandPath(), cmd.UsageString())
 	return exit.Misuse
+}
+
+// commandSynonyms adds to each command's SuggestFor.
+var commandSynonyms = map[string][]string{
+	"check":   {"verify"},
+	"cp":      {"copy", "sync"},
+	"dump":    {"export", "select"},
+	"inspect": {"describe", "info", "show", "status"},
+	"repair":  {"rollback"},
+	"undo":    {"revert"},
 }
 
 func suggestCommand(cmd *cobra.Command, args []string) error {
@@ -78,14 +103,14 @@ func suggestCommand(cmd *cobra.Command, args []string) error {
 	var names []string
 	for _, group := range append([]*cobra.Command{cmd}, cmd.Commands()...) {
 		for _, child := range group.Commands() {
-			for _, name := range append([]string{child.Name()}, child.SuggestFor...) {
-				if paths[name] == "" && child.IsAvailableCommand() {
+			for _, name := range slices.Concat([]string{child.Name()}, child.SuggestFor, commandSynonyms[child.Name()]) {
+				if paths[name] == "" && !child.Hidden {
 					paths[name], names = child.CommandPath(), append(names, name)
 				}
 			}
 		}
 	}
-	if name := nearest(args[0], names); name != "" {
+	if name := suggest.Nearest(args[0], names); name != "" {
 		return fmt.Errorf("unknown command %q; did you mean '%s'?", withoutSecrets(args[0]), paths[name])
 	}
 	return fmt.Errorf("unknown command %q", withoutSecrets(args[0]))
@@ -99,60 +124,46 @@ func suggestTopic(help *cobra.Command, args []string) error {
 	return suggestCommand(cmd, rest)
 }
 
-func suggestFlag(cmd *cobra.Command, err error) error {
-	unknown, ok := errors.AsType[*pflag.NotExistError](err)
-	if !ok {
-		return err
-	}
-	if words := cmd.Flags().Args(); cmd.HasSubCommands() && len(words) > 0 {
+func explainFlag(cmd *cobra.Command, err error) error {
+	typed := cmdline.Unknown(err)
+	if words := cmd.Flags().Args(); typed != "" && cmd.HasSubCommands() && len(words) > 0 {
 		return suggestCommand(cmd, words) // the flag may be right, and the command wrong
 	}
-	var names []string
-	cmd.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
-	typed := unknown.GetSpecifiedName()
-	if letters := unknown.GetSpecifiedShortnames(); letters != "" {
-		typed = letters
+	switch name := cmd.Name(); {
+	case typed == "--dry-run" && cmd.Flags().Lookup("apply") != nil:
+		return fmt.Errorf("unknown flag %s; leave it out: without --apply, %s only prints its plan", typed, name)
+	case typed == "--to" && (name == "copy" || name == "cp"):
+		return fmt.Errorf("unknown flag %s; did you mean '%s SRC DST'?", typed, cmd.CommandPath())
+	case slices.Contains([]string{"-r", "-R", "--recursive"}, typed) && (name == "cp" || name == "check" || name == "seal"):
+		return fmt.Errorf("unknown flag %s; leave it out: %s takes a whole folder as it is", typed, name)
 	}
-	if name := nearest(typed, names); name != "" {
-		return fmt.Errorf("%w; did you mean --%s?", err, name)
-	}
+	return cmdline.Explain(cmd.Flags(), err)
+}
+
+// checkValues catches the mistakes in flags' values that are the same in every command.
+func (a *app) checkValues(cmd *cobra.Command) (err error) {
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		if err == nil {
+			err = a.checkValue(flag)
+		}
+	})
 	return err
 }
 
-// nearest returns the first of the candidates that are closest to a mistyped
-// word, or "" if none is close.
-func nearest(typed string, candidates []string) string {
-	typed = strings.ToLower(typed)
-	best, limit := "", min(len(typed), 3)
-	for _, candidate := range candidates {
-		distance := editDistance(typed, candidate)
-		if len(typed) > 2 && strings.HasPrefix(candidate, typed) {
-			distance = min(distance, 1)
+func (a *app) checkValue(flag *pflag.Flag) error {
+	value := flag.Value.String()
+	switch placeholder, _ := pflag.UnquoteUsage(flag); placeholder {
+	case "URL", "DST": // some, such as --spark-url, are never opened
+		if err := a.storage.CheckSpelling(value); err != nil {
+			return fmt.Errorf("--%s: %w", flag.Name, err)
 		}
-		if distance < limit {
-			best, limit = candidate, distance
-		}
-	}
-	return best
-}
-
-// editDistance counts insertions, deletions, changes and swaps of neighbours.
-func editDistance(a, b string) int {
-	d := make([][]int, len(a)+1)
-	for i := range d {
-		d[i] = make([]int, len(b)+1)
-		for j := range d[i] {
-			switch {
-			case i == 0 || j == 0:
-				d[i][j] = i + j
-			case a[i-1] == b[j-1]:
-				d[i][j] = d[i-1][j-1]
-			case i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1]:
-				d[i][j] = 1 + min(d[i-2][j-2], d[i-1][j], d[i][j-1])
-			default:
-				d[i][j] = 1 + min(d[i-1][j-1], d[i-1][j], d[i][j-1])
-			}
+	case "FILE", "DIR":
+		return a.storage.CheckLocal("--"+flag.Name, value)
+	case "STEP":
+		kind, _, _ := strings.Cut(value, ":")
+		if meant := suggest.Nearest(kind, flagChoices(flag.Name)); meant != "" && kind != strings.TrimSuffix(meant, ":") {
+			return fmt.Errorf("there is no step %q; did you mean %s?", kind, strings.Replace(meant, ":", ":P", 1))
 		}
 	}
-	return d[len(a)][len(b)]
+	return nil
 }

@@ -31,7 +31,7 @@ func (a *app) versionCommand() *cobra.Command {
 		Short: "Print the version, and whether RocksDB is linked",
 		Long: `Print this build's version and commit, its Go version and system, whether RocksDB
 is linked, and the version of the stored formats that it writes. Only writing a
-RocksDB snapshot needs RocksDB.` + exitHelp("printed", "never"),
+RocksDB snapshot needs RocksDB.` + exitHelp("printed", ""),
 		Example: `  holdfast version
   holdfast version --json | jq .rocksdb`,
 		Args: operands(),

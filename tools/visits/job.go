@@ -6,10 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	"github.com/holdfast/holdfast/stateengine/typed"
-	"github.com/holdfast/holdfast/tools/internal/exit"
 	"github.com/holdfast/holdfast/vfs"
 )
 
@@ -31,7 +29,7 @@ type visit struct {
 }
 
 type job struct {
-	config
+	*config
 	in  input
 	out *vfs.FS
 
@@ -41,7 +39,7 @@ type job struct {
 	count    *typed.Value[string, int64]
 }
 
-func newJob(cfg config, in input, out *vfs.FS) *job {
+func newJob(cfg *config, in input, out *vfs.FS) *job {
 	visitors := typed.NewOperator[string](0, nil)
 	return &job{
 		config: cfg, in: in, out: out, visitors: visitors,
@@ -56,18 +54,18 @@ func (j *job) run(ctx context.Context, fsys *vfs.FS) (err error) {
 	if err != nil {
 		return err
 	}
-	cp, err := checkpoint.Open(ctx, fsys, []checkpoint.Store{store}, &j.options)
+	cp, err := checkpoint.Open(ctx, fsys, []checkpoint.Store{store}, &j.Options)
 	if err != nil {
-		return refusal(err)
+		return err
 	}
-	defer func() { err = refusal(errors.Join(err, cp.Close(ctx))) }()
+	defer func() { err = errors.Join(err, cp.Close(ctx)) }()
 	for {
 		switch err := j.runBatch(ctx, cp); {
 		case err == nil || errors.Is(err, checkpoint.ErrAdopted):
 		case !errors.Is(err, errNoInput):
 			return err
 		case !j.follow:
-			return j.in.warnOfRest(cp, j.options.Logger)
+			return j.in.warnOfRest(cp, j.Options.Logger)
 		default:
 			select {
 			case <-ctx.Done():
@@ -78,20 +76,12 @@ func (j *job) run(ctx context.Context, fsys *vfs.FS) (err error) {
 	}
 }
 
-// refusal gives exit status 1 to what running again would not mend.
-func refusal(err error) error {
-	if errors.Is(err, checkpoint.ErrPartitions) || errors.Is(err, stateengine.ErrFenced) {
-		return exit.Failed.Errorf("%w", err)
-	}
-	return err
-}
-
 var errNoInput = errors.New("no new input")
 
 func (j *job) runBatch(ctx context.Context, cp *checkpoint.Checkpoint) error {
 	last, _ := cp.Last()
 	batch, err := cp.Begin(ctx, func(start []string) ([]string, error) {
-		end, err := j.in.plan(start, j.batchLines)
+		end, err := j.in.plan(start, j.BatchLines)
 		if errors.Is(err, errNoInput) && !slices.Equal(last.Start, last.End) {
 			// A watermark takes effect in the next batch, so an empty one follows the input.
 			return start, nil
@@ -133,7 +123,7 @@ func (j *job) addViews(ctx context.Context, batch *checkpoint.Batch, state *type
 	}
 	for _, v := range views {
 		if v.time.Before(batch.Watermark) {
-			j.options.Logger.Warn("dropped a late view", "line", v.line, "time", v.time, "watermark", batch.Watermark)
+			j.Options.Logger.Warn("dropped a late view", "line", v.line, "time", v.time, "watermark", batch.Watermark)
 			continue
 		}
 		visitor, err := state.Key(ctx, v.visitor)

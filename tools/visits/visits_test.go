@@ -66,11 +66,12 @@ func (s *site) args(flags ...string) []string {
 }
 
 func (s *site) run(flags ...string) error {
-	cfg, err := parseFlags(s.args(flags...))
-	if err != nil {
+	cfg := newConfig()
+	defer cfg.Storage.Close()
+	if err := cfg.Parse(s.args(flags...)); err != nil {
 		return err
 	}
-	cfg.options.Logger, cfg.options.Now = slog.New(slog.NewTextHandler(&s.log, nil)), func() time.Time { return s.now }
+	cfg.Options.Logger, cfg.Options.Now = slog.New(slog.NewTextHandler(&s.log, nil)), func() time.Time { return s.now }
 	return run(s.t.Context(), cfg)
 }
 
@@ -271,8 +272,12 @@ func TestRefusals(t *testing.T) {
 	s := newSite(t, viewLine("a", 0, "/"))
 	check(t, s.run())
 	s.expectRefusal(s.run("--partitions=3"), exit.Failed, "holdfast repartition")
-	for _, flag := range []string{"--gap=0", "--gap=1500us", "--lateness=-1s", "--remember=0", "--batch-lines=0", "--engine=x", "--output=", "more"} {
-		s.expectRefusal(s.run(flag), exit.Misuse, "--help")
+	for flag, want := range map[string]string{
+		"--gap=0": "--gap", "--gap=1500us": "--gap", "--lateness=-1s": "--lateness", "--remember=0": "--remember", "--batch-lines=0": "--batch-lines",
+		"--engine=x": "--engine", "--output=": "--output", "more": "one FILE", "--remember=30d": "did you mean 720h?", "--folow": "did you mean --follow?",
+		"--output=s3//b/x": "did you mean s3://?", "--checkpoint=s3:b/x": "did you mean s3://?",
+	} {
+		s.expectRefusal(s.run(flag), exit.Misuse, want)
 	}
 	for _, replaced := range []string{"", viewLine("b", 0, "/") + viewLine("c", 1, "/")} {
 		s.write(replaced)

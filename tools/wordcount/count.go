@@ -27,7 +27,7 @@ type counter struct {
 	checkpoint *checkpoint.Checkpoint
 }
 
-func countAndPrint(ctx context.Context, fsys *vfs.FS, in *input, cfg config, out io.Writer) (err error) {
+func countAndPrint(ctx context.Context, fsys *vfs.FS, opts *checkpoint.Options, in *input, batchLines int, out io.Writer) (err error) {
 	var c counter
 	if c.keys, err = sparkrow.NewCodec[key](); err != nil {
 		return err
@@ -36,14 +36,14 @@ func countAndPrint(ctx context.Context, fsys *vfs.FS, in *input, cfg config, out
 		return err
 	}
 	counts := checkpoint.Store{Schema: checkpoint.Schema{Key: c.keys.Schema(), Value: c.values.Schema()}}
-	if c.checkpoint, err = checkpoint.Open(ctx, fsys, []checkpoint.Store{counts}, &cfg.options); err != nil {
+	if c.checkpoint, err = checkpoint.Open(ctx, fsys, []checkpoint.Store{counts}, opts); err != nil {
 		return err
 	}
 	defer c.checkpoint.Close(ctx)
 
 	for {
 		// After ErrAdopted the batch is done, by a last write of an earlier run.
-		if err := c.runBatch(ctx, in, cfg.batchLines); errors.Is(err, errCaughtUp) {
+		if err := c.runBatch(ctx, in, batchLines); errors.Is(err, errCaughtUp) {
 			return c.print(ctx, out)
 		} else if err != nil && !errors.Is(err, checkpoint.ErrAdopted) {
 			return err

@@ -45,7 +45,7 @@ func (j *job) countInProcess(storage *vfs.FS) string {
 	defer in.Close()
 	in.warned = true // of each half a character
 	var out bytes.Buffer
-	must(j.t, countAndPrint(j.t.Context(), storage, in, config{batchLines: 1}, &out))
+	must(j.t, countAndPrint(j.t.Context(), storage, nil, in, 1, &out))
 	return out.String()
 }
 

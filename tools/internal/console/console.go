@@ -18,6 +18,7 @@ import (
 // A Stream is stdout or stderr. It is safe for concurrent use.
 type Stream struct {
 	terminal bool
+	redraws  bool // so a line can be replaced
 
 	mu      sync.Mutex
 	w       io.Writer
@@ -28,12 +29,16 @@ type Stream struct {
 
 // New returns the Stream of w, which is a terminal if w is.
 func New(w io.Writer) *Stream {
-	file, ok := w.(*os.File)
-	return &Stream{w: w, terminal: ok && term.IsTerminal(int(file.Fd()))}
+	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		return NewTerminal(w)
+	}
+	return &Stream{w: w}
 }
 
 // NewTerminal returns a Stream that treats w as a terminal.
-func NewTerminal(w io.Writer) *Stream { return &Stream{w: w, terminal: true} }
+func NewTerminal(w io.Writer) *Stream {
+	return &Stream{w: w, terminal: true, redraws: os.Getenv("TERM") != "dumb"}
+}
 
 // IsTerminal reports whether a person is reading.
 func (s *Stream) IsTerminal() bool { return s.terminal }
@@ -68,11 +73,11 @@ func (s *Stream) Line(format string, args ...any) {
 }
 
 // Status shows progress in a line that later output replaces. It does nothing
-// off a terminal, and at most ten times a second on one.
+// off a terminal or on a dumb one, and is drawn at most ten times a second.
 func (s *Stream) Status(format string, args ...any) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.terminal || time.Since(s.updated) < 100*time.Millisecond {
+	if !s.redraws || time.Since(s.updated) < 100*time.Millisecond {
 		return
 	}
 	text := Escape(fmt.Sprintf(format, args...))

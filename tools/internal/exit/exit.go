@@ -25,7 +25,7 @@ const (
 	OK           Status = 0 // sound, or done
 	Failed       Status = 1 // damaged, absent or refused
 	Misuse       Status = 2 // a wrong command, flag or URL
-	CouldNotLook Status = 3 // network, permission, a missing bucket, a newer format
+	CouldNotLook Status = 3 // or finish: network, permission, a missing bucket, a newer format
 )
 
 func (s Status) Error() string { return fmt.Sprintf("exit status %d", int(s)) }

@@ -14,10 +14,10 @@ import (
 func TestABuildWithoutRocksDBNamesTheOneToGet(t *testing.T) {
 	// Damage that only RocksDB could mend is still no verdict.
 	err := fmt.Errorf("%w: %w", &vfs.CorruptError{Name: "1.zip"}, rocksdb.ErrNotLinked)
-	if status, advice := exit.Of(err), exit.Advice(err); status != exit.CouldNotLook || !strings.Contains(advice, "holdfast-linux-amd64-rocksdb.tar.gz") {
+	if status, advice := exit.Of(err), exit.Advice("holdfast", err); status != exit.CouldNotLook || !strings.Contains(advice, "holdfast-linux-amd64-rocksdb.tar.gz") {
 		t.Errorf("status %d, with the advice %q", status, advice)
 	}
-	if advice := exit.Advice(vfs.ErrCorrupt); advice != "" {
+	if advice := exit.Advice("holdfast", vfs.ErrCorrupt); advice != "" {
 		t.Errorf("damage got the advice %q", advice)
 	}
 }
