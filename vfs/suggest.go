@@ -1,13 +1,10 @@
 package vfs
 
-import (
-	"fmt"
-	"strings"
-)
+import "strings"
 
 // didYouMean completes an error with the known word that is nearest to a mistyped
-// one. It returns "" if none is near.
-func didYouMean(typed string, known []string) string {
+// one, and what follows it in a URL. It returns "" if none is near.
+func didYouMean(typed string, known []string, suffix string) string {
 	const longestTried = 40
 	if len(typed) > longestTried {
 		return ""
@@ -22,7 +19,7 @@ func didYouMean(typed string, known []string) string {
 	if best == "" {
 		return ""
 	}
-	return fmt.Sprintf("; did you mean %q?", best)
+	return "; did you mean " + best + suffix + "?"
 }
 
 // slips counts the letters added, dropped, changed or swapped between two words,

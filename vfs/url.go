@@ -84,7 +84,7 @@ func resolve(location string, schemes []Scheme) (*url.URL, Scheme, error) {
 	if len(known) == 0 {
 		return nil, Scheme{}, fmt.Errorf("%w: no scheme was given to open the URL with; pass one, such as local.Scheme(nil), or all.Schemes()", ErrInvalid)
 	}
-	advice := didYouMean(cmp.Or(usualSchemes[u.Scheme], u.Scheme), known)
+	advice := didYouMean(cmp.Or(usualSchemes[u.Scheme], u.Scheme), known, "://")
 	return nil, Scheme{}, fmt.Errorf("%w: unknown URL scheme %q; this program opens %s%s", ErrInvalid, u.Scheme, strings.Join(known, ", "), advice)
 }
 
@@ -132,7 +132,7 @@ func checkParameters(u *url.URL, scheme Scheme) error {
 			return fmt.Errorf("%w: unknown URL parameter %q; %s: takes none, and a ? in a name is written %%3F", ErrInvalid, name, u.Scheme)
 		case !slices.Contains(scheme.Parameters, name):
 			return fmt.Errorf("%w: unknown URL parameter %q; %s: takes %s%s",
-				ErrInvalid, name, u.Scheme, strings.Join(scheme.Parameters, ", "), didYouMean(name, scheme.Parameters))
+				ErrInvalid, name, u.Scheme, strings.Join(scheme.Parameters, ", "), didYouMean(name, scheme.Parameters, ""))
 		case len(query[name]) > 1:
 			return fmt.Errorf("%w: the URL parameter %q is given twice", ErrInvalid, name)
 		}

@@ -49,9 +49,9 @@ func TestBadURLs(t *testing.T) {
 	for location, want := range map[string]string{
 		"":                            "empty",
 		"ftp://h/p":                   "this program opens store, file",
-		"stroe://b":                   `did you mean "store"?`,
-		"local:///p":                  `did you mean "file"?`,
-		"store://b?Regoin=SECRET":     `takes region; did you mean "region"?`,
+		"stroe://b":                   "did you mean store://?",
+		"local:///p":                  "did you mean file://?",
+		"store://b?Regoin=SECRET":     "takes region; did you mean region?",
 		"dbfs:/p":                     "Databricks",
 		"viewfs://cluster/p":          "hdfs://",
 		"store://b/p?key=SECRET":      `"key"`,
@@ -71,7 +71,7 @@ func TestOnlyANearSchemeIsSuggested(t *testing.T) {
 	schemes := vfs.Scheme{Names: []string{"s3", "s3a", "gs", "hdfs", "azblob"}}
 	for typed, want := range map[string]string{"s4": "s3", "gcs": "gs", "hfds": "hdfs", "azblb": "azblob", "azure": "azblob", "abfs": "", "ftp": "", "https": ""} {
 		_, err := vfs.OpenURL(t.Context(), typed+"://b", schemes)
-		if _, got, _ := strings.Cut(err.Error(), "did you mean "); strings.Trim(got, `"?`) != want {
+		if _, got, _ := strings.Cut(err.Error(), "did you mean "); strings.TrimSuffix(got, "://?") != want {
 			t.Errorf("got %v; want it to suggest %q", err, want)
 		}
 	}
