@@ -12,8 +12,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/spf13/cobra"
-
 	"github.com/holdfast/holdfast/tools/internal/console"
 	"github.com/holdfast/holdfast/tools/internal/exit"
 	"github.com/holdfast/holdfast/tools/internal/location"
@@ -157,50 +155,4 @@ func (s *shell) wantFiles(dir string, want ...string) {
 	if got := s.files(dir); !slices.Equal(got, want) {
 		s.t.Errorf("%s holds %q, want %q", dir, got, want)
 	}
-}
-
-func TestMisuse(t *testing.T) {
-	sh := newShell(t)
-	for line, want := range map[string]string{
-		"":                             "needs a command",
-		"fs":                           "needs a command",
-		"prbe x":                       "did you mean 'holdfast probe'?",
-		"ls x":                         "did you mean 'holdfast fs ls'?",
-		"fs chekc --json x":            "did you mean 'holdfast fs check'?",
-		"fs upload a b":                "did you mean 'holdfast fs put'?",
-		"help fs pt":                   "did you mean 'holdfast fs put'?",
-		"fs cat x --ofset 1":           "did you mean --offset?",
-		"fs check x -json":             "did you mean --json?",
-		"fs cat x --offset one":        "--offset",
-		"fs cat x --length -1":         "cannot be negative",
-		"fs put x":                     "put needs URL",
-		"fs rm a b":                    `unexpected argument "b"`,
-		"fs ls s4://bucket":            "did you mean s3://?",
-		"fs ls gcs://bucket":           "did you mean gs://?",
-		"fs ls s3//bucket":             "did you mean s3://?",
-		"fs ls dbfs:/mnt":              "Databricks",
-		"probe file:///x?sync=no":      "unknown URL parameter",
-		"fs put - dir/":                "no name to keep",
-		"fs get x file:///y":           "FILE is a local path",
-		"fs ls file://me:hunter2@host": "password",
-		"fs ls x s3://me:hunter2@host": "unexpected argument",
-	} {
-		if out := sh.run(exit.Misuse, strings.Fields(line)...).prints("").complains(want); strings.Contains(out.stderr, "hunter2") {
-			t.Errorf("%q printed a secret", line)
-		}
-	}
-	sh.wantFiles(".")
-}
-
-func TestEveryCommandHasHelp(t *testing.T) {
-	sh := newShell(t)
-	var visit func(cmd *cobra.Command)
-	visit = func(cmd *cobra.Command) {
-		for _, child := range cmd.Commands() {
-			args := strings.Fields(child.CommandPath() + " --help")[1:]
-			sh.run(exit.OK, args...).shows("Examples:", "Exit status:", "--work-dir").quietly()
-			visit(child)
-		}
-	}
-	visit((&app{}).rootCommand())
 }

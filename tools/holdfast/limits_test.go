@@ -26,7 +26,8 @@ func TestLimitIsNamedWithHowToRaiseIt(t *testing.T) {
 
 func TestLimitMisuse(t *testing.T) {
 	for setting, complaint := range map[string]string{
-		"value": "NAME=VALUE", "value=0": "NAME=VALUE", "block=9999999TiB": "NAME=VALUE", "values=1": "log-entry, metadata", "depth=1001": "at most 1000",
+		"value": "NAME=VALUE", "value=0": "NAME=VALUE", "block=9999999TiB": "NAME=VALUE", "values=1": "log-entry, metadata",
+		"depth=1001": "--limit: the limit depth can be at most 1000", "vlaue=1MiB": "did you mean value?", "value=1MB": "KiB, MiB", "10": "| head -n 10",
 	} {
 		newShell(t).run(exit.Misuse, "verify", "absent", "--limit", setting).complains(complaint)
 	}

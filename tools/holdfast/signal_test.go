@@ -3,50 +3,54 @@
 package main
 
 import (
-	"bytes"
-	"os"
-	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/holdfast/holdfast/tools/internal/clitest"
 )
 
-func program(t *testing.T, args ...string) (*exec.Cmd, *bytes.Buffer) {
-	self, err := os.Executable()
-	must(t, err)
-	cmd, stderr := exec.CommandContext(t.Context(), self, args...), new(bytes.Buffer)
-	cmd.Env, cmd.Stderr = append(os.Environ(), asProgram+"=1"), stderr
-	return cmd, stderr
+func program(t *testing.T, args ...string) *clitest.Process {
+	return clitest.NewProcess(t, asProgram+"=1", args...)
 }
 
 func TestInterruptLeavesNoFile(t *testing.T) {
 	sh := newShell(t)
-	cmd, stderr := program(t, "fs", "put", "--work-dir", "work", "-", "store/big.zip")
-	stdin, err := cmd.StdinPipe()
+	p := program(t, "fs", "put", "--work-dir", "work", "-", "store/big.zip")
+	stdin, err := p.StdinPipe()
 	must(t, err)
-	must(t, cmd.Start())
+	must(t, p.Start())
 	// Once a pipe has taken this much, the upload and its spool have begun.
 	_, err = stdin.Write(make([]byte, 10<<20))
 	must(t, err)
 	if len(sh.files("store")) == 0 {
 		t.Error("there is no temporary file to leave")
 	}
-	must(t, cmd.Process.Signal(os.Interrupt))
-	if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != 130 {
-		t.Errorf("%v, want status 130: %s", cmd.ProcessState, stderr)
-	}
+	p.Interrupt(syscall.SIGINT, "holdfast: interrupted; the file is whole or absent.\n")
 	sh.wantFiles(".")
 }
 
+// The claim on the work folder goes only if the command itself returns.
+func TestInterruptDoesNotWaitForTheReader(t *testing.T) {
+	sh := newShell(t)
+	sh.put("f", strings.Repeat("x", 4<<20))
+	for _, sig := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM} {
+		p := program(t, "fs", "cat", "f", "--work-dir", "work")
+		if p.StartBlocked(); len(sh.files("work")) == 0 {
+			t.Error("there is no temporary file to leave")
+		}
+		p.Interrupt(sig, "holdfast: interrupted; nothing was changed.\n")
+		sh.wantFiles(".", "f", "f.crc")
+	}
+}
+
 func TestAClosedPipeEndsSilently(t *testing.T) {
-	newShell(t).put("f", strings.Repeat("x", 4<<20))
-	cmd, stderr := program(t, "fs", "cat", "f")
-	stdout, err := cmd.StdoutPipe()
-	must(t, err)
-	must(t, cmd.Start())
-	must(t, stdout.Close())
-	_ = cmd.Wait()
-	if status := cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signal() != syscall.SIGPIPE || stderr.Len() > 0 {
-		t.Errorf("%v, with stderr %q; want SIGPIPE and nothing", cmd.ProcessState, stderr)
+	sh := newShell(t)
+	sh.put("f", strings.Repeat("x", 4<<20))
+	for _, line := range []string{"fs cat f", "fs check --json f", "probe .", "--help", "version", "completion bash"} {
+		p := program(t, append(strings.Fields(line), "--work-dir", "work")...)
+		p.Stdout = p.ClosedPipe()
+		p.WantSIGPIPE()
+		sh.wantFiles(".", "f", "f.crc")
 	}
 }

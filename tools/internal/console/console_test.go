@@ -1,6 +1,7 @@
 package console_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/holdfast/holdfast/tools/internal/console"
@@ -19,6 +20,18 @@ func TestSpelling(t *testing.T) {
 	} {
 		if tt[0] != tt[1] {
 			t.Errorf("got %s, want %s", tt[0], tt[1])
+		}
+	}
+}
+
+func TestADumbTerminalGetsNoProgress(t *testing.T) {
+	for term, want := range map[string]string{"dumb": "done\n", "xterm": "\r50%\r   \rdone\n"} {
+		t.Setenv("TERM", term)
+		var screen strings.Builder
+		stream := console.NewTerminal(&screen)
+		stream.Status("50%%")
+		if stream.Line("done"); screen.String() != want {
+			t.Errorf("TERM=%s shows %q, want %q", term, &screen, want)
 		}
 	}
 }

@@ -1,0 +1,53 @@
+package clitest
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+func TestALineIsAddedOnlyByUpdateAndNeverDropped(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "testdata", "golden.txt")
+	for _, step := range []struct {
+		facts           string
+		update          bool
+		outcome, stored string
+	}{
+		{"b a", false, "lacks", ""},
+		{"b a b", true, "<nil>", "a\nb\n"},
+		{"a b", false, "<nil>", "a\nb\n"},
+		{"a b c", false, "lacks", "a\nb\n"},
+		{"a", false, "broken", "a\nb\n"},
+		{"a c", true, "broken", "a\nb\n"},
+		{"c a b", true, "<nil>", "a\nb\nc\n"},
+	} {
+		err := compare(path, strings.Fields(step.facts), step.update)
+		if stored, _ := os.ReadFile(path); !strings.Contains(fmt.Sprint(err), step.outcome) || string(stored) != step.stored {
+			t.Errorf("%+v: got %v, and the file holds %q", step, err, stored)
+		}
+	}
+}
+
+func TestFactsOfAType(t *testing.T) {
+	type item struct {
+		Count *int      `json:"count"`
+		When  time.Time `json:"when,omitzero"`
+	}
+	type report struct {
+		Items  []item `json:"items"`
+		Bad    bool   `json:"bad,omitempty"`
+		Hidden int    `json:"-"`
+	}
+	want := []string{
+		"c: .bad boolean, optional", "c: .items array", "c: .items[] object",
+		"c: .items[].count null or number", "c: .items[].when string, optional",
+	}
+	if diff := cmp.Diff(want, ShapeOf(t, Samples[report](t)...).Facts("c")); diff != "" {
+		t.Error(diff)
+	}
+}
