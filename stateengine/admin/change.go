@@ -24,6 +24,8 @@ type Change struct {
 
 // A Sink is the output folder of a query that writes to Spark's file sink.
 type Sink struct {
+	_ [0]func() // not comparable, so that it can gain any field
+
 	FS *vfs.FS // the bare storage at the folder that holds _spark_metadata/
 	// URL is recorded with the change, so that [Undo] can find the sink again. It
 	// should be absolute, and hold no secret.

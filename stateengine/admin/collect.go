@@ -31,19 +31,21 @@ type GarbageKind string
 
 // The kinds of garbage. A checksum file has the kind of the file that it goes with.
 const (
-	OldLogEntry      GarbageKind = "old log entry"
-	OldVersion       GarbageKind = "old version"
-	DroppedPartition GarbageKind = "dropped partition"
-	OtherAttempt     GarbageKind = "other attempt"
-	DeadSST          GarbageKind = "dead SST"
-	OrphanSidecar    GarbageKind = "orphan sidecar"
-	TempFile         GarbageKind = "temporary file"
-	StalePin         GarbageKind = "stale pin"
-	Quarantined      GarbageKind = "quarantine"
+	GarbageOldLogEntry      GarbageKind = "old-log-entry"
+	GarbageOldVersion       GarbageKind = "old-version"
+	GarbageDroppedPartition GarbageKind = "dropped-partition"
+	GarbageOtherAttempt     GarbageKind = "other-attempt"
+	GarbageOrphanSST        GarbageKind = "orphan-sst"
+	GarbageOrphanSidecar    GarbageKind = "orphan-sidecar"
+	GarbageTempFile         GarbageKind = "temp-file"
+	GarbageStalePin         GarbageKind = "stale-pin"
+	GarbageQuarantine       GarbageKind = "quarantine"
 )
 
 // Garbage is a file that no kept batch needs.
 type Garbage struct {
+	_ [0]func() // not comparable, so that it can gain any field
+
 	Name string
 	Size int64
 	Kind GarbageKind

@@ -71,7 +71,7 @@ func (c *collector) markDropped(held map[string]bool) {
 	c.surplus = c.findSurplus()
 	for _, f := range c.Survey.Under(layout.State) {
 		if (f.Class == survey.Versioned || f.Class == survey.SST) && c.surplus.has(f.Store) && !held[f.Name] {
-			c.condemn(&c.dropped, f.Name, DroppedPartition)
+			c.condemn(&c.dropped, f.Name, GarbageDroppedPartition)
 		}
 	}
 	pins := layout.Pins(layout.State)
@@ -79,7 +79,7 @@ func (c *collector) markDropped(held map[string]bool) {
 		// The folders of the pins mirror those of the stores.
 		zip := survey.Classify(vfs.Info{Name: layout.State + strings.TrimPrefix(path.Dir(f.Name), pins) + "/1.zip"})
 		if pin, ok := layout.ParseFile(path.Base(f.Name)); ok && pin.Kind == layout.Pin && zip.Class == survey.Versioned && c.surplus.has(zip.Store) {
-			c.condemn(&c.dropped, f.Name, DroppedPartition)
+			c.condemn(&c.dropped, f.Name, GarbageDroppedPartition)
 		}
 	}
 }

@@ -71,7 +71,7 @@ func (c *collector) collection() *Collection {
 // condemn adds a file that the survey listed to the garbage, and to a step.
 func (c *collector) condemn(step *[]string, name string, kind GarbageKind) {
 	if f, ok := c.Survey.File(name); ok {
-		c.garbage[name] = Garbage{name, f.Size, kind}
+		c.garbage[name] = Garbage{Name: name, Size: f.Size, Kind: kind}
 		if !f.Unopenable {
 			*step = append(*step, name)
 		}
@@ -138,12 +138,12 @@ func (c *collector) markLogs() {
 	}
 	for _, e := range c.Survey.Commits {
 		if e.Batch < c.kept[0] {
-			c.condemn(&c.commits, e.Name, OldLogEntry)
+			c.condemn(&c.commits, e.Name, GarbageOldLogEntry)
 		}
 	}
 	for _, e := range c.Survey.Offsets {
 		if e.Batch < c.kept[0]-1 {
-			c.condemn(&c.offsets, e.Name, OldLogEntry)
+			c.condemn(&c.offsets, e.Name, GarbageOldLogEntry)
 		}
 	}
 }
@@ -195,11 +195,11 @@ func (c *collector) markStore(ctx context.Context, s *audit.Store, oldest int64,
 		names := expired
 		switch v := s.Versions[f.Version]; {
 		case v != nil && v.ID != "" && f.ID != "" && f.ID != v.ID:
-			c.condemn(&c.attempts, f.Name, OtherAttempt)
+			c.condemn(&c.attempts, f.Name, GarbageOtherAttempt)
 		case f.Version < base && f.Kind.IsSnapshot():
-			c.condemn(&c.snapshots, f.Name, OldVersion)
+			c.condemn(&c.snapshots, f.Name, GarbageOldVersion)
 		case f.Version < base:
-			c.condemn(&c.changelogs, f.Name, OldVersion)
+			c.condemn(&c.changelogs, f.Name, GarbageOldVersion)
 		case f.Kind == layout.Zip && f.Bad && len(f.Meta.SSTs) == 0:
 			unread = f.Name
 		default:
@@ -217,9 +217,9 @@ func (c *collector) markStore(ctx context.Context, s *audit.Store, oldest int64,
 		switch name := path.Base(f.Name); {
 		case f.Class != survey.SST || live[name] || held[f.Name]:
 		case expired[name] || c.Ours:
-			c.condemn(&c.ssts, f.Name, DeadSST)
+			c.condemn(&c.ssts, f.Name, GarbageOrphanSST)
 		default: // Spark pins nothing, so only its age tells an upload from an orphan
-			c.condemnIfOld(&c.ssts, f.Name, DeadSST)
+			c.condemnIfOld(&c.ssts, f.Name, GarbageOrphanSST)
 		}
 	}
 	return nil
@@ -234,7 +234,7 @@ func (c *collector) markPins(ctx context.Context, s *audit.Store, base int64) (m
 			continue
 		}
 		if v := s.Versions[pin.Version]; pin.Version < base || v != nil && hasSound(v.Snapshots, layout.Zip) {
-			c.condemn(&c.pins, f.Name, StalePin)
+			c.condemn(&c.pins, f.Name, GarbageStalePin)
 			continue
 		}
 		names, err := retain.Pinned(ctx, c.fsys, f.Name)
@@ -254,13 +254,13 @@ func (c *collector) markQuarantine(ctx context.Context) (map[string]bool, error)
 	records, files := c.Survey.Under(plan.Changes), c.Survey.Under(plan.Quarantine)
 	if c.opts.Quarantine {
 		for _, f := range records {
-			c.condemn(&c.records, f.Name, Quarantined)
+			c.condemn(&c.records, f.Name, GarbageQuarantine)
 		}
 		// Oldest first: an undo takes the newest, and must not skip one.
 		slices.SortFunc(c.records, func(a, b string) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) })
 		for _, f := range files {
 			if !f.Unopenable {
-				c.condemn(&c.records, f.Name, Quarantined)
+				c.condemn(&c.records, f.Name, GarbageQuarantine)
 			}
 		}
 		return map[string]bool{}, nil
@@ -309,7 +309,7 @@ func (c *collector) markTemps() {
 	for _, f := range c.Survey.Files {
 		top, _, _ := strings.Cut(f.Name, "/")
 		if f.Unopenable && slices.Contains(sweptFolders, top) || f.Class == survey.Temp && !f.Unopenable && isSparksTemp(f.Name) {
-			c.condemnIfOld(&c.rest, f.Name, TempFile)
+			c.condemnIfOld(&c.rest, f.Name, GarbageTempFile)
 		}
 	}
 }
@@ -341,7 +341,7 @@ func (c *collector) markSums() {
 			if with, ok := c.garbage[f.Of]; ok {
 				c.condemn(&c.rest, f.Name, with.Kind)
 			} else if _, ok := c.Survey.File(f.Of); !ok && (isUnderstood(covered) || isSparksTemp(covered.Name)) {
-				c.condemn(&c.rest, f.Name, OrphanSidecar)
+				c.condemn(&c.rest, f.Name, GarbageOrphanSidecar)
 			}
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -30,7 +31,7 @@ func (d depot) collect(keep int, opts admin.CollectOptions) *admin.Collection {
 	opts.Apply = true
 	done, err := admin.Collect(d.t.Context(), d.FS, keep, &opts)
 	d.must(err)
-	if !slices.Equal(preview.Garbage, done.Garbage) {
+	if !reflect.DeepEqual(preview.Garbage, done.Garbage) {
 		d.t.Fatalf("the preview has %v, and the run %v", preview.Garbage, done.Garbage)
 	}
 	for _, g := range done.Garbage {
@@ -88,20 +89,20 @@ func TestCollectKeepsAWayRoundTheNewestSnapshot(t *testing.T) {
 func (d depot) litter() map[string]admin.GarbageKind {
 	files := d.contents()
 	kinds := map[string]admin.GarbageKind{
-		"state/0/0/4_" + litterID + ".changelog":            admin.OtherAttempt,
-		"state/0/0/10_" + litterID + ".changelog":           admin.OtherAttempt,
-		"state/0/0/9_" + litterID + ".zip":                  admin.OtherAttempt,
-		"state/0/0/8_" + litterID + ".zip.crc":              admin.OrphanSidecar,
-		"state/0/0/.8_" + litterID + ".zip.crc":             admin.OrphanSidecar,
-		"state/0/0/.8_" + litterID + ".zip.crc.crc":         admin.OrphanSidecar,
-		"state/0/0/SSTs/000099-" + litterID + ".sst":        admin.DeadSST,
-		"state/0/1/.12.changelog." + litterID + ".TID7.tmp": admin.TempFile,
-		"offsets/.11." + litterID + ".tmp":                  admin.TempFile,
-		"offsets/..11." + litterID + ".tmp.crc":             admin.TempFile,
+		"state/0/0/4_" + litterID + ".changelog":            admin.GarbageOtherAttempt,
+		"state/0/0/10_" + litterID + ".changelog":           admin.GarbageOtherAttempt,
+		"state/0/0/9_" + litterID + ".zip":                  admin.GarbageOtherAttempt,
+		"state/0/0/8_" + litterID + ".zip.crc":              admin.GarbageOrphanSidecar,
+		"state/0/0/.8_" + litterID + ".zip.crc":             admin.GarbageOrphanSidecar,
+		"state/0/0/.8_" + litterID + ".zip.crc.crc":         admin.GarbageOrphanSidecar,
+		"state/0/0/SSTs/000099-" + litterID + ".sst":        admin.GarbageOrphanSST,
+		"state/0/1/.12.changelog." + litterID + ".TID7.tmp": admin.GarbageTempFile,
+		"offsets/.11." + litterID + ".tmp":                  admin.GarbageTempFile,
+		"offsets/..11." + litterID + ".tmp.crc":             admin.GarbageTempFile,
 	}
 	for name, kind := range kinds {
 		d.put(name, "litter")
-		if kind == admin.OtherAttempt {
+		if kind == admin.GarbageOtherAttempt {
 			d.put(name, files[d.names(strings.Replace(name, litterID, "*", 1))[0]])
 		}
 	}
@@ -121,7 +122,7 @@ func TestCollectTakesLitterAndNothingItDoesNotKnow(t *testing.T) {
 	got := map[string]admin.GarbageKind{}
 	for _, stopped := range []bool{false, true} {
 		for _, g := range d.collect(100, admin.CollectOptions{Stopped: stopped}).Garbage {
-			if got[g.Name] = g.Kind; stopped != (g.Kind == admin.TempFile || g.Kind == admin.DeadSST) {
+			if got[g.Name] = g.Kind; stopped != (g.Kind == admin.GarbageTempFile || g.Kind == admin.GarbageOrphanSST) {
 				t.Errorf("with Stopped %t, %+v was deleted", stopped, g)
 			}
 		}
@@ -327,7 +328,7 @@ func TestCollectTakesWhatIsLeftInOurDroppedPartitions(t *testing.T) {
 		}
 		var got []string
 		for _, g := range d.collect(tt.keep, admin.CollectOptions{}).Garbage {
-			if g.Kind == admin.DroppedPartition {
+			if g.Kind == admin.GarbageDroppedPartition {
 				got = append(got, g.Name)
 			}
 		}
@@ -413,7 +414,7 @@ func TestCollectAndTheQuarantine(t *testing.T) {
 	d.drop("state/0/0/9.zip", false)
 	for _, quarantine := range []bool{false, true} {
 		garbage := d.collect(100, admin.CollectOptions{Stopped: true, Quarantine: quarantine}).Garbage
-		if slices.ContainsFunc(garbage, func(g admin.Garbage) bool { return g.Kind == admin.DeadSST }) != quarantine {
+		if slices.ContainsFunc(garbage, func(g admin.Garbage) bool { return g.Kind == admin.GarbageOrphanSST }) != quarantine {
 			t.Errorf("with Quarantine %t, the garbage is %v", quarantine, garbage)
 		}
 	}

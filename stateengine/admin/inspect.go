@@ -91,11 +91,11 @@ func (in *inspector) describeLogs() {
 	in.QueryID = in.survey.QueryID
 	finished := in.survey.Finished()
 	for _, number := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(finished, in.survey.Offsets.Batches())))) {
-		info := BatchInfo{Number: number, Offsets: []string{}}
+		info := BatchInfo{Number: number}
 		_, info.Committed = slices.BinarySearch(finished, number)
 		info.Committed = info.Committed || len(finished) > 0 && number < finished[0] // its commit was trimmed first
 		if e, _ := in.survey.Offsets.Get(number); e.Value != nil {
-			info.Timestamp, info.Watermark, info.Offsets = timeOf(e.Value.TimestampMs), timeOf(e.Value.WatermarkMs), e.Value.End
+			info.Timestamp, info.Watermark, info.Offsets = timeOf(e.Value.TimestampMs), timeOf(e.Value.WatermarkMs), append([]string{}, e.Value.End...)
 		}
 		in.Batches = append(in.Batches, info)
 	}
@@ -199,7 +199,7 @@ func (in *inspector) addGrowth(p *partitionSurvey) {
 
 func (in *inspector) countLitter() {
 	for _, name := range slices.Concat(in.survey.Offsets.Voided(0), in.survey.Commits.Voided(0)) {
-		in.litter[name] = "void log entries"
+		in.litter[name] = "void-entry"
 	}
 	for _, f := range in.survey.Files {
 		in.Files, in.Bytes = in.Files+1, in.Bytes+f.Size
@@ -219,18 +219,18 @@ func (in *inspector) countLitter() {
 func (in *inspector) litterKind(f survey.File) string {
 	switch f.Class {
 	case survey.Temp:
-		return "temporary files"
+		return "temp-file"
 	case survey.Stray:
-		return "stray files"
+		return "stray-file"
 	case survey.Unknown:
-		return "unknown files"
+		return "unknown-file"
 	case survey.Sidecar, survey.HadoopSidecar:
 		if _, ok := in.survey.File(f.Of); !ok {
-			return "orphan sidecars"
+			return "orphan-sidecar"
 		}
 	case survey.Versioned:
 		if in.LatestBatch == nil || f.Version > *in.LatestBatch+1 {
-			return "uncommitted versions"
+			return "uncommitted-version"
 		}
 	}
 	return in.litter[f.Name]

@@ -35,7 +35,7 @@ func (in *inspector) surveyPartition(ctx context.Context, b *survey.Batch, store
 		}
 		p.written = append(p.written, f)
 		if in.isOtherAttempt(f) {
-			p.litter[f.Name] = "other attempts"
+			p.litter[f.Name] = "other-attempt"
 		} else if !f.Kind.IsSnapshot() {
 			p.Changelogs = append(p.Changelogs, f.Version)
 		} else if p.Snapshots = append(p.Snapshots, f.Version); f.Version <= b.Number+1 {
@@ -97,7 +97,7 @@ func (in *inspector) placeSSTs(ctx context.Context, id stateengine.StoreID, p *p
 	}
 	for _, f := range in.survey.StoreFiles(id) {
 		if complete && f.Class == survey.SST && !named[f.Name] {
-			p.litter[f.Name] = "SSTs in no snapshot"
+			p.litter[f.Name] = "orphan-sst"
 		}
 	}
 	return nil

@@ -3,7 +3,7 @@ package admin
 import "time"
 
 // An Inspection describes a checkpoint. Its strings are as they were stored, so
-// escape them before they are shown.
+// escape them before they are shown. One that is not known is empty.
 type Inspection struct {
 	QueryID string `json:"queryId"`
 	// These are as of the latest batch. Writer is "spark" or "holdfast", Format
@@ -13,13 +13,13 @@ type Inspection struct {
 	Provider   string `json:"provider"`
 	Codec      string `json:"codec"`
 	Encoding   string `json:"encoding"`
-	Partitions int    `json:"partitions"`
+	Partitions int    `json:"partitionCount"` // 0 if nothing tells
 
-	LatestBatch *int64      `json:"latestBatch"` // nil if none is committed
+	LatestBatch *int64      `json:"latestBatch"` // as in a [Report]
 	Batches     []BatchInfo `json:"batches"`     // each that has a log entry, ascending
 	Stores      []StoreInfo `json:"stores"`
 
-	Files  int          `json:"files"`
+	Files  int          `json:"fileCount"`
 	Bytes  int64        `json:"bytes"`
 	Litter []LitterInfo `json:"litter"`
 	// Problems has the damage that was met on the way. It is not a verdict:
@@ -32,9 +32,9 @@ type BatchInfo struct {
 	Number    int64 `json:"number"`
 	Committed bool  `json:"committed"`
 	// These are zero if the batch's offsets entry is missing or damaged.
-	Timestamp time.Time `json:"timestamp,omitzero"`
-	Watermark time.Time `json:"watermark,omitzero"` // that the batch ran with, if it had one
-	Offsets   []string  `json:"offsets"`            // where each source stopped
+	Timestamp time.Time `json:"timestamp"`
+	Watermark time.Time `json:"watermark"` // that the batch ran with, if it had one
+	Offsets   []string  `json:"offsets"`   // where each source stopped
 
 	// What the batch left in the storage. An SST counts with the oldest snapshot that has it.
 	ChangelogBytes int64 `json:"changelogBytes"`
@@ -64,6 +64,8 @@ type StoreInfo struct {
 // A FamilyInfo describes a state variable or a column family. A store without
 // them has one, named "default".
 type FamilyInfo struct {
+	_ [0]func() // not comparable, so that it can gain any field
+
 	Name string `json:"name"`
 	Kind string `json:"kind"` // "value", "list", "map", "timers", or "internal" for Spark's indexes
 	// The schemas, as Spark SQL spells them. Each is empty for plain bytes.
@@ -79,7 +81,7 @@ type PartitionInfo struct {
 	RowBytes    int64 `json:"rowBytes"`    // of their keys and values, uncompressed
 	StoredBytes int64 `json:"storedBytes"` // of every retained version, without sidecars
 	// Unreadable says that damage kept the rows from being counted.
-	Unreadable bool `json:"unreadable,omitempty"`
+	Unreadable bool `json:"unreadable"`
 
 	// SnapshotLag is how many versions have been committed since the newest snapshot.
 	SnapshotLag int64 `json:"snapshotLag"`
@@ -90,8 +92,12 @@ type PartitionInfo struct {
 
 // A LitterInfo counts one kind of file that no committed batch needs.
 type LitterInfo struct {
+	_ [0]func() // not comparable, so that it can gain any field
+
+	// Kind is "temp-file", "stray-file", "unknown-file", "orphan-sidecar", "orphan-sst",
+	// "uncommitted-version", "other-attempt" or "void-entry". A later release may add others.
 	Kind    string `json:"kind"`
-	Files   int    `json:"files"`
+	Files   int    `json:"fileCount"`
 	Bytes   int64  `json:"bytes"`
 	Example string `json:"example"`
 }

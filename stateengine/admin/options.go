@@ -13,6 +13,8 @@ import (
 // Options is what every function of the package can be told. Each function's
 // own options embed it, and its zero value is the defaults.
 type Options struct {
+	_ [0]func() // not comparable, so that it can gain any field
+
 	// WorkDir is a local folder for what does not fit in memory. By default it
 	// is the system's temporary folder. Nothing is left in it.
 	WorkDir string
@@ -29,6 +31,8 @@ type Options struct {
 // Progress says how far a long call has come. A Progress function is called
 // after each file, by one goroutine at a time.
 type Progress struct {
+	_ [0]func() // not comparable, so that it can gain any field
+
 	// Step is for people, such as "Copying". The counts start again with each.
 	Step  string
 	Files int
@@ -42,7 +46,9 @@ func auditProgress(step string, hear func(Progress)) func(audit.Totals) {
 	if hear == nil {
 		return nil
 	}
-	return func(t audit.Totals) { hear(Progress{step, t.Files, t.Bytes, t.StoresDone, t.Stores}) }
+	return func(t audit.Totals) {
+		hear(Progress{Step: step, Files: t.Files, Bytes: t.Bytes, StoresDone: t.StoresDone, Stores: t.Stores})
+	}
 }
 
 // withDefaults checks the options, and fills in each that is unset.

@@ -14,6 +14,8 @@ import (
 // A Target says where [Rewrite] and [Repartition] put the new state. The zero
 // Target is a preview: every row is read and checked, and nothing is written.
 type Target struct {
+	_ [0]func() // not comparable, so that it can gain any field
+
 	// Apply changes the checkpoint in place, by adding a batch that reads no input.
 	// [Undo] reverses that.
 	Apply bool
@@ -69,6 +71,8 @@ func (r *Row) PlainKey() ([]byte, error) {
 
 // A NewSchema replaces the schemas of one column family.
 type NewSchema struct {
+	_ [0]func() // not comparable, so that it can gain any field
+
 	Operator      int
 	Store, Family string           // empty means "default"
 	Key, Value    *sparkrow.Schema // nil keeps the present one
@@ -116,7 +120,7 @@ func Rewrite(ctx context.Context, fsys *vfs.FS, name string, edit func(*Row) (ke
 		return keep, err
 	}
 	for _, schema := range o.Schemas {
-		req.Schemas = append(req.Schemas, rewrite.Schema(schema))
+		req.Schemas = append(req.Schemas, rewrite.Schema{Operator: schema.Operator, Store: schema.Store, Family: schema.Family, Key: schema.Key, Value: schema.Value})
 	}
 	return o.run(ctx, fsys, req)
 }

@@ -52,6 +52,19 @@ const (
 	SeverityInfo    Severity = "info"
 )
 
+// A Code is the kind of a [Finding]. None changes its meaning, and a later release
+// may add others. docs/codes.md lists them all.
+type Code string
+
+// The codes that call for something other than a repair.
+const (
+	CodeUnreadable       Code = "unreadable"        // try again
+	CodeNewerFormat      Code = "newer-format"      // use a later release
+	CodeOverLimit        Code = "over-limit"        // raise one of vfs.Limits
+	CodeUnfinishedPlan   Code = "unfinished-plan"   // finish the change, or undo it
+	CodeAssumedStateless Code = "assumed-stateless" // make sure that the query has no state
+)
+
 // A Report is what [Verify] found.
 type Report struct {
 	Status Status `json:"status"`
@@ -59,10 +72,13 @@ type Report struct {
 	// the newest batch whose state is complete. It is nil before the first batch.
 	LatestBatch *int64 `json:"latestBatch"`
 	// LoadableBatch is the newest batch whose offsets, commit and stores can all
-	// be recovered exactly, by any route, or nil. It speaks only of what was checked.
+	// be recovered exactly, by any route, or nil. It is never above LatestBatch.
 	LoadableBatch *int64 `json:"loadableBatch"`
 	// Findings has the errors first, and then goes by path.
 	Findings []Finding `json:"findings"`
+	// Partial says that the options left something out: it was a quick check, or
+	// one of some stores. The rest of the report speaks only of what was checked.
+	Partial bool `json:"partial"`
 
 	// Files and Bytes count what was read.
 	Files int   `json:"-"`
@@ -71,10 +87,15 @@ type Report struct {
 
 // A Finding is one fact about one file or folder.
 type Finding struct {
+	_ [0]func() // not comparable, so that it can gain any field
+
 	Severity Severity `json:"severity"`
-	Code     string   `json:"code"`    // stable; docs/verifying.md has the list
+	Code     Code     `json:"code"`
 	Path     string   `json:"path"`    // relative to the checkpoint
 	Message  string   `json:"message"` // for people; do not parse
+	// Operator and Partition are those that the file belongs to, or nil.
+	Operator  *int `json:"operator"`
+	Partition *int `json:"partition"`
 	// Cost says, for people, what cannot be loaded because of it. It may be empty.
 	Cost string `json:"-"`
 }
@@ -98,16 +119,22 @@ func Verify(ctx context.Context, fsys *vfs.FS, opts *VerifyOptions) (*Report, er
 	if errors.Is(err, ErrNotCheckpoint) || err != nil && ctx.Err() != nil {
 		return nil, err
 	} else if err != nil {
-		failure := Finding{Severity: SeverityWarning, Code: string(audit.Unreadable), Path: ".", Message: err.Error()}
+		failure := Finding{Severity: SeverityWarning, Code: CodeUnreadable, Path: ".", Message: err.Error()}
 		if named, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(err, vfs.ErrLimit) {
-			failure.Code, failure.Path, failure.Message = string(audit.OverLimit), named.Path, named.Err.Error()
+			failure.Code, failure.Path, failure.Message = CodeOverLimit, named.Path, named.Err.Error()
 		}
-		return &Report{Status: Incomplete, Findings: []Finding{failure}}, nil
+		return &Report{Status: Incomplete, Findings: []Finding{failure}, Partial: o.isPartial()}, nil
 	}
 	if (o.Operator != nil || o.Partition != nil) && !slices.ContainsFunc(result.StoreIDs, o.selects) {
 		return nil, fmt.Errorf("%w: %s", ErrNoState, spellStores(result.StoreIDs))
 	}
-	return reportOf(result), nil
+	report := reportOf(result)
+	report.Partial = o.isPartial()
+	return report, nil
+}
+
+func (o VerifyOptions) isPartial() bool {
+	return o.Quick || o.Operator != nil || o.Partition != nil || o.Shards > 1
 }
 
 func (o VerifyOptions) forAudit(fsys *vfs.FS) (audit.Options, error) {
@@ -170,5 +197,7 @@ func reportOf(result *audit.Result) *Report {
 }
 
 func findingFrom(f audit.Finding) Finding {
-	return Finding{Severity(f.Severity), string(f.Code), f.Path, f.Message, f.Cost}
+	finding := Finding{Severity: Severity(f.Severity), Code: Code(f.Code), Path: f.Path, Message: f.Message, Cost: f.Cost}
+	finding.Operator, finding.Partition = f.Place()
+	return finding
 }

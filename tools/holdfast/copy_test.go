@@ -47,7 +47,7 @@ func TestCopyAndGC(t *testing.T) {
 	for _, name := range temps {
 		must(t, os.Chtimes(name, time.Time{}, time.Now().Add(-2*time.Hour)))
 	}
-	sh.run(exit.OK, "gc", src, "--keep", "2", "--apply").shows("temporary file: 2 files (8 B)")
+	sh.run(exit.OK, "gc", src, "--keep", "2", "--apply").shows("temporary files: 2 files (8 B)")
 	sh.run(exit.OK, "gc", src, "--keep", "2", "--apply", "--stopped").shows("nothing to delete")
 	sh.wantFiles(src+"/sources", "0/.holdfast-2.tmp")
 
@@ -73,7 +73,7 @@ func TestCopyAndGCOnEachServer(t *testing.T) {
 			sh.run(exit.OK, "dump", "restored").prints(rows)
 
 			sh.run(exit.OK, "fs", "cp", src, whole)
-			sh.run(exit.OK, "gc", whole, "--keep", "1", "--apply").shows("dead SST", "Deleted")
+			sh.run(exit.OK, "gc", whole, "--keep", "1", "--apply").shows("SSTs in no snapshot", "Deleted")
 			sh.run(exit.OK, "gc", whole, "--keep", "1").shows("nothing to delete")
 			sh.run(exit.OK, "verify", whole)
 			sh.run(exit.OK, "dump", whole).prints(rows)

@@ -302,9 +302,8 @@ func TestInspectGoesOnPastDamage(t *testing.T) {
 	if len(in.Problems) != 1 || !p[1].Unreadable || p[2].Rows == 0 || p[0].SnapshotLag != 2 || !slices.Equal(p[0].Snapshots, []int64{3, 6, 9}) {
 		t.Errorf("got %+v", in)
 	}
-	if want := 2 * float64(max(p[0].RowBytes, p[2].RowBytes)) / float64(p[0].RowBytes+p[2].RowBytes); in.Stores[0].Skew != want {
-		t.Errorf("the skew is %v, and that of the readable partitions %v", in.Stores[0].Skew, want)
-	}
+	skew := 2 * float64(max(p[0].RowBytes, p[2].RowBytes)) / float64(p[0].RowBytes+p[2].RowBytes) // of the readable partitions
+	sh.run(exit.Failed, "inspect", "checkpoint").shows(fmt.Sprintf("Skew      %.2f", skew))
 	sh.run(exit.Failed, "inspect", "checkpoint", "--html", "page.html").shows("state/0/1/11.changelog", "SSTs in no snapshot: 1 (5 B)", "orphan sidecars: 2").complains("holdfast verify")
 	wantParts(t, "the page", sh.read("page.html"), []string{"state/0/1/11.changelog", "partition 1 cannot be read"})
 }

@@ -29,7 +29,7 @@ var (
 func groupFindings(findings []admin.Finding) (causes []*cause) {
 	byKey := map[string]*cause{}
 	for _, f := range findings {
-		key := string(f.Severity) + " " + f.Code + " "
+		key := string(f.Severity) + " " + string(f.Code) + " "
 		if f.Severity != admin.SeverityInfo && !f.Unchecked() {
 			key += uniqueInName.ReplaceAllString(partitionOfPath.ReplaceAllString(f.Path, "$1*$3$4"), "*")
 		} else if f.Code == "leftover" {
@@ -94,4 +94,8 @@ func (a *app) printFindings(findings []admin.Finding) (outcomes tally) {
 		}
 	}
 	return outcomes
+}
+
+func hasCode(findings []admin.Finding, code admin.Code) bool {
+	return slices.ContainsFunc(findings, func(f admin.Finding) bool { return f.Code == code })
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast/holdfast/stateengine/admin"
 	"github.com/holdfast/holdfast/tools/internal/console"
 	"github.com/holdfast/holdfast/tools/internal/exit"
+	"github.com/holdfast/holdfast/tools/internal/page"
 )
 
 func (a *app) gcCommand() *cobra.Command {
@@ -86,10 +87,10 @@ func (a *app) printGarbage(garbage []admin.Garbage, all bool) {
 	}
 	for _, kind := range slices.Sorted(maps.Keys(byKind)) {
 		files := byKind[kind]
-		a.stdout.Line("  %s: %s", kind, spellGarbage(files))
+		a.stdout.Line("  %s: %s", page.Kind(string(kind)), spellGarbage(files))
 		shown := 0
 		for _, g := range files {
-			if all || len(files) <= most || shown < most && (kind == admin.OrphanSidecar || !integrity.IsSidecar(g.Name)) {
+			if all || len(files) <= most || shown < most && (kind == admin.GarbageOrphanSidecar || !integrity.IsSidecar(g.Name)) {
 				a.stdout.Line("    %s", g.Name)
 				shown++
 			}

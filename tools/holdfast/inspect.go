@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"slices"
@@ -63,11 +62,7 @@ func (a *app) inspect(ctx context.Context, url string, asJSON bool, htmlFile str
 		return fmt.Errorf("%s: %w", withoutSecrets(url), err)
 	}
 	if asJSON {
-		text, err := json.MarshalIndent(in, "", "  ")
-		if err != nil {
-			return err
-		}
-		if _, err := (lineWriter{a.stdout}).Write(text); err != nil {
+		if err := a.printJSON(in, "  "); err != nil {
 			return err
 		}
 	} else {
@@ -107,7 +102,7 @@ func (a *app) printInspection(in *admin.Inspection) {
 		a.printFact("Litter", "none")
 	}
 	for _, l := range in.Litter {
-		a.printFact("Litter", "%s: %s (%s), such as %s", l.Kind, console.Number(l.Files), console.Bytes(l.Bytes), l.Example)
+		a.printFact("Litter", "%s: %s (%s), such as %s", page.Kind(l.Kind), console.Number(l.Files), console.Bytes(l.Bytes), l.Example)
 	}
 	for _, problem := range in.Problems {
 		a.printFact("Damaged", "%s", strings.ReplaceAll(problem, "\n", "; "))

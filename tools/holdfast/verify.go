@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -75,8 +76,8 @@ func (a *app) verify(ctx context.Context, url string, opts admin.VerifyOptions, 
 	fsys, err := a.openCheckpoint(ctx, url)
 	if err != nil {
 		if asJSON && exit.Of(err) == exit.CouldNotLook {
-			failure := admin.Finding{Severity: admin.SeverityWarning, Code: "unreadable", Path: ".", Message: err.Error()}
-			return errors.Join(err, a.printReportJSON(admin.Report{Status: admin.Incomplete, Findings: []admin.Finding{failure}}))
+			failure := admin.Finding{Severity: admin.SeverityWarning, Code: admin.CodeUnreadable, Path: ".", Message: err.Error()}
+			return errors.Join(err, a.printReportJSON(admin.Report{Status: admin.Incomplete, Findings: []admin.Finding{failure}}, url))
 		}
 		return err
 	}
@@ -85,11 +86,11 @@ func (a *app) verify(ctx context.Context, url string, opts admin.VerifyOptions, 
 	if a.stderr.ClearStatus(); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(report.Findings, func(f admin.Finding) bool { return f.Code == "over-limit" }) {
+	if slices.ContainsFunc(report.Findings, func(f admin.Finding) bool { return f.Code == admin.CodeOverLimit }) {
 		a.noteLimit(vfs.ErrLimit)
 	}
 	if asJSON {
-		err = a.printReportJSON(*report)
+		err = a.printReportJSON(*report, url)
 	} else {
 		a.printReport(report, url, opts)
 	}
@@ -107,16 +108,32 @@ func (a *app) showProgress(p admin.Progress) {
 	a.stderr.Status("%s: %s (%s)%s", p.Step, console.Count(p.Files, "file"), console.Bytes(p.Bytes), stores)
 }
 
-func (a *app) printReportJSON(report admin.Report) error {
+func (a *app) printReportJSON(report admin.Report, url string) error {
 	for i, f := range report.Findings {
 		if f.Cost != "" {
 			report.Findings[i].Message += "; " + f.Cost
 		}
 	}
-	text, err := json.Marshal(report)
-	if err == nil {
-		a.stdout.Line("%s", text)
+	out := struct {
+		admin.Report
+		NextCommand *string `json:"nextCommand"`
+	}{Report: report}
+	if _, command := nextStep(&report, typedURL(url)); command != "" {
+		out.NextCommand = &command
 	}
+	return a.printJSON(out, "")
+}
+
+// printJSON leaves <, > and & as they are, since schemas and URLs are full of them.
+func (a *app) printJSON(value any, indent string) error {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", indent)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	_, err := lineWriter{a.stdout}.Write(text.Bytes())
 	return err
 }
 
@@ -146,29 +163,32 @@ func (a *app) printReport(report *admin.Report, url string, opts admin.VerifyOpt
 	if opts.Operator != nil || opts.Partition != nil || opts.Shards > 1 {
 		a.stdout.Line("This covers only the chosen stores.")
 	}
-	a.printNextStep(report, typedURL(url))
+	if advice, command := nextStep(report, typedURL(url)); command != "" {
+		a.stdout.Line("%s:  %s", advice, command)
+	} else if advice != "" {
+		a.stdout.Line("%s", advice)
+	}
 }
 
-var repairableWarnings = []string{"zip-header", "moved-schema-path", "stray-file", "void-entry", "stale-snapshot"}
+var repairableWarnings = []admin.Code{"zip-header", "moved-schema-path", "stray-file", "void-entry", "stale-snapshot"}
 
-func (a *app) printNextStep(report *admin.Report, url string) {
-	codes := map[string]bool{}
-	for _, f := range report.Findings {
-		codes[f.Code] = true
-	}
+// nextStep returns advice, and the command that it leads to. Either may be empty.
+func nextStep(report *admin.Report, url string) (advice, command string) {
+	has := func(code admin.Code) bool { return hasCode(report.Findings, code) }
 	latest, loadable := report.LatestBatch, report.LoadableBatch
 	switch {
-	case codes["unreadable"] || codes["over-limit"] || codes["unfinished-plan"]:
-	case codes["newer-format"]:
-		a.stdout.Line("A newer release of holdfast may read the rest.")
-	case report.Status == admin.Sound && !slices.ContainsFunc(repairableWarnings, func(code string) bool { return codes[code] }):
+	case has(admin.CodeUnreadable) || has(admin.CodeOverLimit) || has(admin.CodeUnfinishedPlan):
+		return "", ""
+	case has(admin.CodeNewerFormat):
+		return "A newer release of holdfast may read the rest.", ""
+	case report.Status == admin.Sound && !slices.ContainsFunc(repairableWarnings, has):
+		return "", ""
 	case latest != nil && loadable == nil:
-		a.stdout.Line("No repair can help. Restore the damaged files from a copy, or start the query afresh.")
+		return "No repair can help. Restore the damaged files from a copy, or start the query afresh.", ""
 	case latest != nil && *loadable < *latest:
-		a.stdout.Line("To preview a rewind, which would replay %s:  holdfast repair --to-batch %d %s", spellBatches(*loadable+1, *latest), *loadable, url)
-	default:
-		a.stdout.Line("To preview a repair:  holdfast repair %s", url)
+		return "To preview a rewind, which would replay " + spellBatches(*loadable+1, *latest), fmt.Sprintf("holdfast repair --to-batch %d %s", *loadable, url)
 	}
+	return "To preview a repair", "holdfast repair " + url
 }
 
 func spellBatches(first, last int64) string {

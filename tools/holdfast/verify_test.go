@@ -28,7 +28,7 @@ func TestVerifyAndRepairLeadOneToTheOther(t *testing.T) {
 	const root = "my 100% checkpoint"
 	sh := shellBeside(t, "corpus", "rocksdb-changelog", root)
 	sh.run(exit.OK, "verify", root).shows("Checked 76 files", ": sound. Batch 10 is the newest that loads.").quietly()
-	sh.run(exit.OK, "verify", root, "--json").prints(`{"status":"sound","latestBatch":10,"loadableBatch":10,"findings":[]}` + "\n")
+	sh.run(exit.OK, "verify", root, "--json").prints(`{"status":"sound","latestBatch":10,"loadableBatch":10,"findings":[],"partial":false,"nextCommand":null}` + "\n")
 	sh.run(exit.OK, "repair", root, "--apply").prints("Nothing needs repair.\n")
 
 	must(t, os.Truncate(root+"/state/0/1/10.changelog", 1024))
@@ -105,7 +105,7 @@ func TestVerifyAndRepairOnBadInput(t *testing.T) {
 		sh.run(exit.CouldNotLook, "repair", url, "--apply")
 	}
 	sh.terminal = true
-	sh.run(exit.OK, "verify", "ck").complains("\rChecked ")
+	sh.run(exit.OK, "verify", "ck").complains("\rChecking: ")
 }
 
 func TestVerifyAndRepairOnEachServer(t *testing.T) {
@@ -130,4 +130,16 @@ func TestVerifyAndRepairOnEachServer(t *testing.T) {
 			sh.run(exit.Failed, "verify", url).shows("damaged   " + sst)
 		})
 	}
+}
+
+func TestVerifyJSONSaysWhatWasCheckedAndWhatToType(t *testing.T) {
+	sh := shellBeside(t, "corpus", "rocksdb-changelog", "a&b")
+	must(t, os.Truncate("a&b/state/0/1/11.changelog", 20))
+	for _, flag := range []string{"--quick", "--partition=0", "--shard=0/2"} {
+		sh.run(exit.OK, "verify", "a&b", "--json", flag).shows(`"status":"sound"`, `"partial":true`)
+	}
+	must(t, os.Truncate("a&b/offsets/3", 0))
+	must(t, os.Truncate("a&b/state/0/0/_metadata/schema", 9))
+	sh.run(exit.Failed, "verify", "a&b", "--json").shows(`"operator":0,"partition":1`, `"operator":0,"partition":null`, `"operator":null,"partition":null`,
+		`"partial":false,"nextCommand":"holdfast repair --to-batch 9 'a&b'"`)
 }

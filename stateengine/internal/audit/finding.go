@@ -3,8 +3,11 @@ package audit
 import (
 	"errors"
 	"fmt"
+	"strconv"
+	"strings"
 
 	"github.com/holdfast/holdfast/stateengine/internal/format"
+	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/stateengine/internal/stored"
 	"github.com/holdfast/holdfast/vfs"
 )
@@ -22,7 +25,7 @@ const (
 // A Code is the kind of a finding. The codes are published, and never change.
 type Code string
 
-// The codes. docs/verifying.md explains each.
+// The codes. docs/codes.md explains each.
 const (
 	Missing        Code = "missing-file"
 	Malformed      Code = "malformed-file"
@@ -100,6 +103,24 @@ type Finding struct {
 // Incomplete reports that the finding is a failure to look, and no verdict.
 func (f Finding) Incomplete() bool {
 	return f.Code == Unreadable || f.Code == NewerFormat || f.Code == OverLimit
+}
+
+// Place returns the operator and the partition that the path belongs to, each nil
+// if it has none. A schema lies in partition 0, and belongs to them all.
+func (f Finding) Place() (operator, partition *int) {
+	parts := strings.Split(f.Path, "/")
+	number := func(i int) *int {
+		if i < len(parts) && parts[0] == layout.State {
+			if n, err := strconv.Atoi(parts[i]); err == nil && n >= 0 {
+				return &n
+			}
+		}
+		return nil
+	}
+	if operator = number(1); operator == nil || strings.Contains(f.Path, "/_metadata/") {
+		return operator, nil
+	}
+	return operator, number(2)
 }
 
 func (f Finding) repeats(other Finding) bool {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -50,7 +51,9 @@ func TestShardsAreDisjointAndWhole(t *testing.T) {
 			report := verify(t, fsys, admin.VerifyOptions{Shard: shard, Shards: shards})
 			joined, files, loadable = append(joined, report.Findings...), files+report.Files, min(loadable, dt.Loadable(report))
 		}
-		missed := slices.ContainsFunc(whole.Findings, func(f admin.Finding) bool { return !slices.Contains(joined, f) })
+		missed := slices.ContainsFunc(whole.Findings, func(f admin.Finding) bool {
+			return !slices.ContainsFunc(joined, func(other admin.Finding) bool { return reflect.DeepEqual(f, other) })
+		})
 		if missed || len(joined) != len(whole.Findings) || files != whole.Files || loadable != 8 {
 			t.Errorf("%d shards read %d of %d files, load batch %d, and find %v", shards, files, whole.Files, loadable, joined)
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -140,8 +141,8 @@ func TestInspectCountsOnlyVoidEntriesAsVoid(t *testing.T) {
 	dt.Must(t, disk.WriteFile(t.Context(), "commits/13", files["commits/13"]))
 	in, err := admin.Inspect(t.Context(), disk, nil)
 	dt.Must(t, err)
-	want := admin.LitterInfo{Kind: "void log entries", Files: 1, Bytes: int64(len(files["commits/13"])), Example: "commits/13"}
-	if !slices.Contains(in.Litter, want) {
+	want := admin.LitterInfo{Kind: "void-entry", Files: 1, Bytes: int64(len(files["commits/13"])), Example: "commits/13"}
+	if !slices.ContainsFunc(in.Litter, func(l admin.LitterInfo) bool { return reflect.DeepEqual(l, want) }) {
 		t.Errorf("litter = %+v, want %+v in it", in.Litter, want)
 	}
 }

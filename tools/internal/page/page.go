@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/holdfast/holdfast/stateengine/admin"
@@ -31,6 +32,7 @@ func Write(w io.Writer, in *admin.Inspection) error {
 		"number": func(n int64) string { return console.Number(int(n)) },
 		"count":  console.Number,
 		"text":   console.Escape,
+		"kind":   Kind,
 		"time":   func(t time.Time) string { return t.Format("2006-01-02 15:04:05.000 UTC") },
 		"newest": func(batches []admin.BatchInfo) []admin.BatchInfo {
 			newest := slices.Clone(batches[max(len(batches)-listedBatches, 0):])
@@ -198,6 +200,23 @@ func versionMap(s admin.StoreInfo, latest *int64) chart {
 	}
 	c.label((plotLeft+plotRight)/2, bottom+35, "middle", "version (batch N leaves version N+1)")
 	return c
+}
+
+// Kind spells a kind of litter or garbage for people, in the plural.
+func Kind(kind string) string {
+	switch kind {
+	case "temp-file":
+		return "temporary files"
+	case "orphan-sst":
+		return "SSTs in no snapshot"
+	case "void-entry":
+		return "void log entries"
+	case "old-log-entry":
+		return "old log entries"
+	case "quarantine":
+		return kind
+	}
+	return strings.ReplaceAll(kind, "-", " ") + "s"
 }
 
 // Runs yields the first and last of each run of consecutive numbers.
