@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"iter"
 	"strings"
@@ -194,10 +193,8 @@ func (a *app) printCheckJSON(ctx context.Context, reports iter.Seq2[integrity.Re
 		out.Files = append(out.Files, fileJSON{report.Name, report.Size, report.State, report.Sidecar, report.Hadoop, report.Reason})
 	}
 	out.Status = map[exit.Status]string{exit.OK: "sound", exit.Failed: "damaged", exit.CouldNotLook: "incomplete"}[status]
-	text, err := json.Marshal(out)
-	if err != nil {
+	if err := a.printJSON(out, ""); err != nil {
 		return err
 	}
-	a.stdout.Line("%s", text)
 	return status.Err()
 }

@@ -32,7 +32,7 @@ func compare(path string, facts []string, update bool) error {
 		return err
 	}
 	recorded := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' || r == '\r' })
-	facts = slices.Compact(slices.Sorted(slices.Values(facts)))
+	facts = sortedSet(facts)
 	broken, added := without(recorded, facts), without(facts, recorded)
 	switch {
 	case len(broken) > 0:

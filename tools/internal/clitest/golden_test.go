@@ -33,7 +33,7 @@ func TestALineIsAddedOnlyByUpdateAndNeverDropped(t *testing.T) {
 	}
 }
 
-func TestFactsOfAType(t *testing.T) {
+func TestFactsComeFromTheTypeAndTheOutput(t *testing.T) {
 	type item struct {
 		Count *int      `json:"count"`
 		When  time.Time `json:"when,omitzero"`
@@ -44,10 +44,10 @@ func TestFactsOfAType(t *testing.T) {
 		Hidden int    `json:"-"`
 	}
 	want := []string{
-		"c: .bad boolean, optional", "c: .items array", "c: .items[] object",
-		"c: .items[].count null or number", "c: .items[].when string, optional",
+		"c: .bad boolean, optional", "c: .items array or null", "c: .items[] object",
+		"c: .items[].count null or number", "c: .items[].when string, optional", "c: .next string",
 	}
-	if diff := cmp.Diff(want, ShapeOf(t, Samples[report](t)...).Facts("c")); diff != "" {
+	if diff := cmp.Diff(want, JSONFacts(t, "c", []string{`{"items":null,"next":"n"}`}, Samples[report](t))); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -11,17 +11,38 @@ import (
 	"time"
 )
 
-// A Shape is the fields that some JSON documents have, by their paths in jq.
-type Shape struct {
-	kinds   map[string][]string
-	objects map[string]int // how many were seen at each path
-	seen    map[string]int // how many values were
+// JSONFacts gives a line to each field that a command prints: its path in jq,
+// its types, and whether it may be left out. samples are from [Samples], or nil.
+func JSONFacts(t *testing.T, command string, output, samples []string) (facts []string) {
+	t.Helper()
+	printed, declared := shapeOf(t, output), shapeOf(t, samples)
+	paths := slices.Concat(slices.Collect(maps.Keys(printed.kinds)), slices.Collect(maps.Keys(declared.kinds)))
+	for _, path := range sortedSet(paths) {
+		if path == "" {
+			continue
+		}
+		fact := fmt.Sprintf("%s: %s %s", command, path, strings.Join(sortedSet(slices.Concat(printed.kinds[path], declared.kinds[path])), " or "))
+		if printed.leavesOut(path) || declared.seen[path] > 0 && declared.leavesOut(path) {
+			fact += ", optional"
+		}
+		facts = append(facts, fact)
+	}
+	return facts
 }
 
-// ShapeOf reads documents, each of which may hold several JSON values.
-func ShapeOf(t *testing.T, documents ...string) Shape {
+func sortedSet(items []string) []string { return slices.Compact(slices.Sorted(slices.Values(items))) }
+
+// A shape is what some JSON documents have at each path.
+type shape struct {
+	kinds   map[string][]string
+	seen    map[string]int // how many values
+	objects map[string]int // how many of them are objects
+}
+
+// shapeOf reads documents, each of which may hold several JSON values.
+func shapeOf(t *testing.T, documents []string) shape {
 	t.Helper()
-	s := Shape{map[string][]string{}, map[string]int{}, map[string]int{}}
+	s := shape{map[string][]string{}, map[string]int{}, map[string]int{}}
 	for _, document := range documents {
 		for decoder := json.NewDecoder(strings.NewReader(document)); decoder.More(); {
 			var value any
@@ -34,7 +55,7 @@ func ShapeOf(t *testing.T, documents ...string) Shape {
 	return s
 }
 
-func (s Shape) add(path string, value any) {
+func (s shape) add(path string, value any) {
 	kind := "null"
 	switch value := value.(type) {
 	case bool:
@@ -60,19 +81,8 @@ func (s Shape) add(path string, value any) {
 	}
 }
 
-// Facts gives each field a line, with its types and whether it may be left out.
-func (s Shape) Facts(command string) (facts []string) {
-	for _, path := range slices.Sorted(maps.Keys(s.kinds)) {
-		if path == "" {
-			continue
-		}
-		fact := fmt.Sprintf("%s: %s %s", command, path, strings.Join(slices.Sorted(slices.Values(s.kinds[path])), " or "))
-		if parent := path[:max(strings.LastIndex(path, "."), 0)]; !strings.HasSuffix(path, "[]") && s.seen[path] < s.objects[parent] {
-			fact += ", optional"
-		}
-		facts = append(facts, fact)
-	}
-	return facts
+func (s shape) leavesOut(path string) bool {
+	return !strings.HasSuffix(path, "[]") && s.seen[path] < s.objects[path[:strings.LastIndex(path, ".")]]
 }
 
 // Samples returns a T as JSON with every field set, and with every field unset

@@ -26,7 +26,9 @@ var wordStart = regexp.MustCompile(`(.)([A-Z])`)
 // LimitNames spells the fields of vfs.Limits as its Set takes them.
 func LimitNames() (names []string) {
 	for field := range reflect.TypeFor[vfs.Limits]().Fields() {
-		names = append(names, strings.ToLower(wordStart.ReplaceAllString(field.Name, "$1-$2")))
+		if field.IsExported() {
+			names = append(names, strings.ToLower(wordStart.ReplaceAllString(field.Name, "$1-$2")))
+		}
 	}
 	return names
 }
