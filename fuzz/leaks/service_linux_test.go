@@ -231,7 +231,7 @@ func (s *service) administer(storage *vfs.FS) {
 	ctx, opts := s.ctx, admin.Options{Memory: 128 << 10}
 	ok := func(_ any, err error) { s.t.Helper(); must(s.t, err) }
 	rows := admin.RowOptions{Options: opts, Selector: admin.Selector{Variable: "default"}}
-	ok(admin.Inspect(ctx, storage, &opts))
+	ok(admin.Inspect(ctx, storage, &admin.InspectOptions{Options: opts}))
 	must(s.t, admin.Diff(ctx, storage, io.Discard, 1, 2, &rows))
 	must(s.t, admin.Dump(ctx, storage, io.Discard, &admin.DumpOptions{RowOptions: rows}))
 	s.wantError(admin.Dump(ctx, storage, brokenPipe{}, &admin.DumpOptions{RowOptions: rows}), io.ErrClosedPipe)

@@ -124,6 +124,8 @@ func (c *copier) findCargo(ctx context.Context) ([]parcel, error) {
 			c.Logger.Warn("a file that hinders Spark is copied too", "file", f.Path, "harm", f.Message)
 		case f.Severity == audit.Error:
 			c.Logger.Warn("the source has damage that the copy does without", "file", f.Path, "damage", f.Message)
+		case f.Code == audit.AssumedStateless:
+			c.Logger.Warn("the source has no state, and so neither has the copy; that is right only if the query has no stateful operator")
 		case f.Code == audit.NoChecksum:
 			c.Logger.Warn("no checksum vouches for some of the source's files", "store", f.Path)
 		}

@@ -10,16 +10,21 @@ import (
 	"github.com/holdfast/holdfast/internal/ordered"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/stateengine/internal/staterow"
+	"github.com/holdfast/holdfast/stateengine/internal/stored"
 	"github.com/holdfast/holdfast/stateengine/internal/survey"
 	"github.com/holdfast/holdfast/vfs"
 )
 
+// InspectOptions configures [Inspect]. A nil *InspectOptions means the defaults.
+type InspectOptions struct {
+	Options
+}
+
 // Inspect describes a checkpoint. It reads the state of the latest batch, to
 // count its rows. Damage does not stop it, and goes into the result's Problems.
-// A nil *Options means the defaults.
-func Inspect(ctx context.Context, fsys *vfs.FS, opts *Options) (*Inspection, error) {
+func Inspect(ctx context.Context, fsys *vfs.FS, opts *InspectOptions) (*Inspection, error) {
 	var in *inspector
-	err := read(ctx, fsys, *cmp.Or(opts, &Options{}), func() bool { return false }, func(ctx context.Context, r *reader) error {
+	err := read(ctx, fsys, cmp.Or(opts, &InspectOptions{}).Options, func() bool { return false }, func(ctx context.Context, r *reader) error {
 		in = &inspector{reader: r, litter: map[string]string{}}
 		in.Batches, in.Stores, in.Litter, in.Problems = []BatchInfo{}, []StoreInfo{}, []LitterInfo{}, []string{}
 		return in.run(ctx)
@@ -40,6 +45,10 @@ type inspector struct {
 
 func (in *inspector) run(ctx context.Context) error {
 	in.describeLogs()
+	_ = in.note(in.survey.LostCommitLog())
+	if _, ok := in.survey.File(layout.Metadata); !ok && len(in.Batches) > 0 {
+		_ = in.note(stored.Corruptf(layout.Metadata, "the file is missing"))
+	}
 	b, err := in.latest()
 	if err := in.note(err); err != nil {
 		return err
@@ -89,7 +98,10 @@ func (in *inspector) note(err error) error {
 
 func (in *inspector) describeLogs() {
 	in.QueryID = in.survey.QueryID
-	finished := in.survey.Finished()
+	var finished []int64
+	if in.survey.LostCommitLog() == nil {
+		finished = in.survey.Finished()
+	}
 	for _, number := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(finished, in.survey.Offsets.Batches())))) {
 		info := BatchInfo{Number: number}
 		_, info.Committed = slices.BinarySearch(finished, number)

@@ -67,7 +67,7 @@ type FamilyInfo struct {
 	_ [0]func() // not comparable, so that it can gain any field
 
 	Name string `json:"name"`
-	Kind string `json:"kind"` // "value", "list", "map", "timers", or "internal" for Spark's indexes
+	Kind string `json:"kind"` // "value", "list", "map", "timers", or "internal" for an index
 	// The schemas, as Spark SQL spells them. Each is empty for plain bytes.
 	Key   string `json:"key"`
 	Value string `json:"value"`

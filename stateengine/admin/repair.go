@@ -22,7 +22,8 @@ type RepairOptions struct {
 	Apply bool
 	To    *vfs.FS
 
-	// ToBatch allows a rewind to that batch, after which input is read again.
+	// ToBatch allows a rewind to that batch, after which input is read again. Spark's
+	// lost commits up to it are written again, where the other files prove them.
 	ToBatch *int64
 	// Sink, with a rewind in place, has a file sink's log rewound too. After a rewind
 	// with To, give it in a second call, on the destination and with the same ToBatch.
@@ -42,12 +43,13 @@ type RepairOptions struct {
 
 // Repaired is what [Repair] did, or would do.
 type Repaired struct {
-	// Findings are the errors and warnings that it acts on. A run that finishes
-	// an earlier one has none.
+	// Findings are the errors, the warnings that it acts on, and any with
+	// [CodeAssumedStateless]. A run that finishes an earlier one has none.
 	Findings []Finding
 	// Change is nil if nothing needs repair.
 	Change *Change
-	// Unrepaired names the damaged files that it can do nothing about.
+	// Unrepaired names the files whose errors remain. They are no part of what it
+	// set out to mend: a change that would be of no use is refused.
 	Unrepaired []string
 }
 

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -57,10 +58,13 @@ func (s selection) isJoinSide() bool {
 	return !s.ours() && (strings.HasSuffix(name, "-keyToNumValues") || strings.HasSuffix(name, "-keyWithIndexToValue"))
 }
 
-// isInternal reports whether Spark keeps the family for itself, so that only its name picks it.
+// isInternal reports whether Spark or package typed keeps the family for itself, so that only its name picks it.
 func (s selection) isInternal() bool {
 	name := s.family.Name
-	return !s.ours() && s.store.HasFamilies && s.family.Shape != staterow.Timer && (name == catalog.DefaultFamily || strings.HasPrefix(name, "$"))
+	if s.ours() {
+		return strings.HasPrefix(name, "$ttl_") || strings.HasPrefix(name, "$") && strings.HasSuffix(name, "_timestampToKey")
+	}
+	return s.store.HasFamilies && s.family.Shape != staterow.Timer && (name == catalog.DefaultFamily || strings.HasPrefix(name, "$"))
 }
 
 func (s selection) matches(sel Selector) bool {
@@ -114,6 +118,13 @@ func (r *reader) choose(ctx context.Context, b *survey.Batch, sel Selector) (sel
 		}
 		for _, family := range store.Families {
 			s := selection{b, store, family}
+			if s.matches(sel) && sel.Variable == "" {
+				if unused, err := r.isUnusedDefault(ctx, s, sel.Partition); err != nil {
+					return selection{}, err
+				} else if unused {
+					continue
+				}
+			}
 			if !s.isInternal() {
 				offered = append(offered, s)
 			}
@@ -133,6 +144,28 @@ func (r *reader) choose(ctx context.Context, b *survey.Batch, sel Selector) (sel
 		return selection{}, fmt.Errorf("%w: batch %d has partitions 0 to %d", ErrNoState, b.Number, b.Partitions-1)
 	}
 	return matching[0], nil
+}
+
+// isUnusedDefault reports whether the family is the one that every store of ours has, where
+// the program keeps its rows in others, as package typed does. Only the rows can tell.
+func (r *reader) isUnusedDefault(ctx context.Context, s selection, only *int) (bool, error) {
+	if !s.ours() || s.family.Name != catalog.DefaultFamily || !s.family.OpaqueKey || !s.family.OpaqueValue || len(s.store.Families) == 1 {
+		return false, nil
+	}
+	for part, err := range r.partitions(ctx, s, only) {
+		if err != nil {
+			return false, err
+		}
+		used := false
+		for _, err = range part.rows {
+			used = true
+			break
+		}
+		if err := errors.Join(err, part.view.Close()); err != nil || used {
+			return false, err
+		}
+	}
+	return true, nil
 }
 
 func listChoices(choices []selection) (text string) {

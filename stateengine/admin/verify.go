@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/internal/audit"
+	"github.com/holdfast/holdfast/stateengine/internal/mend"
 	"github.com/holdfast/holdfast/vfs"
 )
 
@@ -79,10 +80,25 @@ type Report struct {
 	// Partial says that the options left something out: it was a quick check, or
 	// one of some stores. The rest of the report speaks only of what was checked.
 	Partial bool `json:"partial"`
+	// Remedy says what [Repair] would do about the findings. It is nil if nothing needs
+	// repair, if the check was partial or left a file unread, and while a change is unfinished.
+	Remedy *Remedy `json:"-"`
 
 	// Files and Bytes count what was read.
 	Files int   `json:"-"`
 	Bytes int64 `json:"-"`
+}
+
+// A Remedy is the call of [Repair] that loses least, or the reason why each would be refused.
+type Remedy struct {
+	_ [0]func() // not comparable, so that it can gain any field
+
+	Possible bool
+	// Summary is for people: that reason, or a phrase such as "a rewind, which would replay batch 7".
+	Summary string
+	// ToBatch is to be given in the RepairOptions, and so is a QueryID if NeedsQueryID is set.
+	ToBatch      *int64
+	NeedsQueryID bool
 }
 
 // A Finding is one fact about one file or folder.
@@ -129,8 +145,24 @@ func Verify(ctx context.Context, fsys *vfs.FS, opts *VerifyOptions) (*Report, er
 		return nil, fmt.Errorf("%w: %s", ErrNoState, spellStores(result.StoreIDs))
 	}
 	report := reportOf(result)
-	report.Partial = o.isPartial()
+	if report.Partial = o.isPartial(); !report.Partial {
+		report.Remedy = remedyOf(ctx, mend.Job{FS: fsys, Audit: plan}, result, report.Status)
+	}
 	return report, nil
+}
+
+// remedyOf asks the planner of repairs, so that none is offered which it would refuse.
+func remedyOf(ctx context.Context, job mend.Job, result *audit.Result, status Status) *Remedy {
+	matters := func(f audit.Finding) bool { return f.Severity != audit.Info }
+	bars := func(f audit.Finding) bool { return f.Incomplete() || f.Code == audit.UnfinishedPlan }
+	if !slices.ContainsFunc(result.Findings, matters) || slices.ContainsFunc(result.Findings, bars) {
+		return nil
+	}
+	advice := job.Advise(ctx, result)
+	if advice == nil || status == Sound && (!advice.Possible || advice.ToBatch != nil) {
+		return nil
+	}
+	return &Remedy{Possible: advice.Possible, Summary: advice.Summary, ToBatch: advice.ToBatch, NeedsQueryID: advice.QueryID}
 }
 
 func (o VerifyOptions) isPartial() bool {

@@ -1,8 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -10,6 +13,7 @@ import (
 	"github.com/holdfast/holdfast/stateengine/admin"
 	"github.com/holdfast/holdfast/tools/internal/console"
 	"github.com/holdfast/holdfast/tools/internal/exit"
+	"github.com/holdfast/holdfast/vfs"
 )
 
 func (a *app) copyCommand() *cobra.Command {
@@ -43,16 +47,16 @@ starts on it until it is whole. It is safe to kill and run again.` + exitHelp("c
 func (a *app) copyCheckpoint(ctx context.Context, from, to string, opts admin.CopyOptions) error {
 	if opts.Batch != nil && *opts.Batch < 0 {
 		return exit.Misuse.Errorf("--batch cannot be negative")
+	} else if err := checkSparkURL(opts.SparkURL); err != nil {
+		return err
 	}
-	dst, err := a.openFolder(ctx, to)
+	dst, err := a.openDestination(ctx, to, from)
 	if err != nil {
 		return err
 	}
 	src, err := a.openCheckpoint(ctx, from)
 	if err != nil {
 		return err
-	} else if liesWithin(to, from) {
-		return exit.Failed.Errorf("%s is the source, or lies inside it; name a folder elsewhere", withoutSecrets(to))
 	}
 	var done func()
 	opts.Options, done = a.adminOptions()
@@ -62,12 +66,29 @@ func (a *app) copyCheckpoint(ctx context.Context, from, to string, opts admin.Co
 	opts.Progress = a.showProgress
 	copied, err := admin.Copy(ctx, dst, src, &opts)
 	a.stderr.ClearStatus()
-	if done(); err != nil {
+	if done(); errors.Is(err, vfs.ErrCorrupt) {
+		a.stderr.Line("holdfast: %v", err)
+		a.adviseOnCopy(ctx, src, from, to, opts)
+		return exit.Of(err)
+	} else if err != nil {
 		return err
 	}
 	a.stdout.Line("Copied batch %d to %s, and verified it: %s (%s).",
 		copied.Batch, withoutSecrets(to), console.Count(copied.Files, "file"), console.Bytes(copied.Bytes))
 	return nil
+}
+
+// adviseOnCopy says what can still be copied from a damaged checkpoint.
+func (a *app) adviseOnCopy(ctx context.Context, src *vfs.FS, from, to string, opts admin.CopyOptions) {
+	a.stderr.Line("To keep every file as it is, damage included, use the storage's own tool, such as cp -a.")
+	report, err := admin.Verify(ctx, src, &admin.VerifyOptions{Options: admin.Options{WorkDir: a.workDir}, Quick: true})
+	// A batch whose commit is lost loads only after a repair.
+	if err == nil && report.LoadableBatch != nil && *report.LoadableBatch < *cmp.Or(opts.Batch, report.LatestBatch) &&
+		!slices.ContainsFunc(report.Findings, func(f admin.Finding) bool { return f.Path == "commits" }) {
+		a.stderr.Line("To try an earlier batch:  holdfast copy --batch %d %s %s", *report.LoadableBatch, typedURL(from), typedURL(to))
+	} else {
+		a.stderr.Line("To learn which batch still loads, and what can be repaired:  holdfast verify %s", typedURL(from))
+	}
 }
 
 // liesWithin reports whether a URL is a folder, or is below it, as far as their text and local links tell.

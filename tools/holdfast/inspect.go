@@ -44,7 +44,7 @@ query. It reports the damage that it meets, but only verify looks for it.` +
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object, with every batch and partition")
-	cmd.Flags().StringVar(&htmlFile, "html", "", "also write a self-contained page with charts to the local `FILE`")
+	cmd.Flags().StringVar(&htmlFile, "html", "", "also write a self-contained page with charts to the local `FILE`; only an earlier page is replaced")
 	return cmd
 }
 
@@ -52,12 +52,15 @@ func (a *app) inspect(ctx context.Context, url string, asJSON bool, htmlFile str
 	if schemeOf(htmlFile) != "file" || strings.HasPrefix(htmlFile, "file:") {
 		return exit.Misuse.Errorf("--html takes a local path, and not a URL")
 	}
+	if err := checkReplaceable(htmlFile); err != nil {
+		return err
+	}
 	fsys, err := a.openCheckpoint(ctx, url)
 	if err != nil {
 		return err
 	}
 	opts, done := a.adminOptions()
-	in, err := admin.Inspect(ctx, fsys, &opts)
+	in, err := admin.Inspect(ctx, fsys, &admin.InspectOptions{Options: opts})
 	if done(); err != nil {
 		return fmt.Errorf("%s: %w", withoutSecrets(url), err)
 	}
@@ -72,12 +75,31 @@ func (a *app) inspect(ctx context.Context, url string, asJSON bool, htmlFile str
 		var html bytes.Buffer
 		if err := page.Write(&html, in); err != nil {
 			return err
+		} else if err := checkReplaceable(htmlFile); err != nil { // again, since the inspection can take long
+			return err
 		} else if err := os.WriteFile(htmlFile, html.Bytes(), 0o666); err != nil {
 			return exit.CouldNotLook.Errorf("--html: %w", err)
 		}
 	}
 	if len(in.Problems) > 0 {
-		return exit.Failed.Errorf("the checkpoint is damaged. To learn what that costs:  holdfast verify %s", withoutSecrets(url))
+		return exit.Failed.Errorf("the checkpoint is damaged. To learn what that costs:  holdfast verify %s", typedURL(url))
+	}
+	return nil
+}
+
+// checkReplaceable refuses a file that holds anything but an earlier page.
+func checkReplaceable(name string) error {
+	// Whatever else is wrong with the name, writing will tell.
+	if info, _ := os.Stat(name); info == nil || !info.Mode().IsRegular() || info.Size() == 0 {
+		return nil
+	}
+	file, err := os.Open(name)
+	if err != nil {
+		return exit.CouldNotLook.Errorf("--html: %w", err)
+	}
+	defer file.Close()
+	if !page.IsPage(file) {
+		return exit.Failed.Errorf("--html: %s exists, and is not a page of holdfast's; remove it, or name another file", name)
 	}
 	return nil
 }
@@ -96,6 +118,9 @@ func (a *app) printInspection(in *admin.Inspection) {
 	for _, store := range in.Stores {
 		a.stdout.Line("")
 		a.printStore(store)
+	}
+	if len(in.Stores) == 0 && in.LatestBatch != nil {
+		a.printFact("State", "none, which is right only if the query has no stateful operator")
 	}
 	a.stdout.Line("")
 	if len(in.Litter) == 0 {
@@ -131,7 +156,11 @@ func (a *app) printBatches(in *admin.Inspection) {
 
 func (a *app) printStore(s admin.StoreInfo) {
 	a.stdout.Line("Operator %d (%s), store %s", s.Operator, cmp.Or(s.OperatorName, "name not recorded"), s.Name)
-	a.printFact("  Rows", "%s, of %s; %s stored for all versions", console.Number(int(s.Rows)), console.Bytes(s.RowBytes), console.Bytes(s.StoredBytes))
+	short := ""
+	if slices.ContainsFunc(s.Partitions, func(p admin.PartitionInfo) bool { return p.Unreadable }) {
+		short = ", in the partitions that can be read"
+	}
+	a.printFact("  Rows", "%s, of %s%s; %s stored for all versions", console.Number(int(s.Rows)), console.Bytes(s.RowBytes), short, console.Bytes(s.StoredBytes))
 	a.printFact("  Skew", "%.2f (the largest partition over the mean)", s.Skew)
 	a.printFact("  Lag", "up to %s since a snapshot", console.Count(int(s.SnapshotLag), "version"))
 	for _, f := range s.Families {

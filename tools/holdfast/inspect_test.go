@@ -29,3 +29,19 @@ func TestInspectJSONHasNullForWhatIsUnknown(t *testing.T) {
 	compactJSON(t, sh.run(exit.Failed, "inspect", "ck", "--json")).shows(
 		`"queryId":null`, `"kind":"orphan-sidecar"`, `"rows":null,"rowBytes":null,"skew":null`, `"rows":null,"rowBytes":null}`)
 }
+
+func TestInspectReplacesOnlyItsOwnPage(t *testing.T) {
+	sh := shellBeside(t, "corpus", "global-agg", "ck")
+	sh.write("notes.html", "<!DOCTYPE html>\nprecious")
+	for _, name := range []string{"notes.html", "ck/metadata"} {
+		before := sh.read(name)
+		if sh.run(exit.Failed, "inspect", "ck", "--html", name).prints("").complains("not a page of holdfast's"); sh.read(name) != before {
+			t.Errorf("%s was replaced", name)
+		}
+	}
+	sh.write("page.html", "") // as mktemp leaves it
+	sh.run(exit.OK, "inspect", "ck", "--html", "page.html")
+	must(t, os.Remove("ck/metadata"))
+	sh.run(exit.Failed, "inspect", "ck", "--html", "page.html").shows("Damaged     metadata: ")
+	wantParts(t, "the second page", sh.read("page.html"), []string{"the file is missing"})
+}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,12 +10,13 @@ import (
 
 	"github.com/holdfast/holdfast/stateengine/admin"
 	"github.com/holdfast/holdfast/stateengine/rocksdb"
+	"github.com/holdfast/holdfast/tools/internal/console"
 	"github.com/holdfast/holdfast/tools/internal/exit"
 )
 
 // repairRequest is what was typed.
 type repairRequest struct {
-	url, sink, to string
+	url, sink, to, sparkURL string
 	admin.RepairOptions
 }
 
@@ -30,8 +32,9 @@ query first. The plan is only printed, until you add --apply or --to.
 
 Without --to-batch, the newest batch keeps exactly its state. A repair that would
 replay input is refused, with the command that allows it. No offset, query id or
-changelog is ever invented. What a repair replaces moves to _holdfast/quarantine/,
-and "holdfast undo" puts it back. If it is cut short, run the same command again.` +
+changelog is ever invented, and a lost commit is written again only where other
+files prove it. What a repair replaces moves to _holdfast/quarantine/, and
+"holdfast undo" puts it back. If it is cut short, run the same command again.` +
 			exitHelp("repaired, planned, or nothing to repair", "refused, or damage remains"),
 		Example: `  holdfast repair s3://logs/orders
   holdfast repair s3://logs/orders --apply
@@ -42,7 +45,7 @@ and "holdfast undo" puts it back. If it is cut short, run the same command again
 			if r.url = args[0]; cmd.Flags().Changed("to-batch") {
 				r.ToBatch = &toBatch
 			}
-			for _, name := range []string{"query-id", "sink", "to"} {
+			for _, name := range []string{"query-id", "sink", "to", "spark-url"} {
 				if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
 					return exit.Misuse.Errorf("--%s needs a value", name)
 				}
@@ -56,6 +59,9 @@ and "holdfast undo" puts it back. If it is cut short, run the same command again
 				return exit.Misuse.Errorf("--to leaves this checkpoint usable, and rewinding its sink would not; run it without --sink, and then:  holdfast repair --to-batch N --sink %s --apply %s",
 					typedURL(withoutSecrets(r.sink)), typedURL(withoutSecrets(r.to)))
 			}
+			if err := checkDestination(r.to, r.sparkURL, "--to-batch"); err != nil {
+				return err
+			}
 			return a.repair(cmd.Context(), r)
 		},
 	}
@@ -63,6 +69,7 @@ and "holdfast undo" puts it back. If it is cut short, run the same command again
 	cmd.Flags().StringVar(&r.QueryID, "query-id", "", "the query's `ID`, to restore a lost metadata file")
 	cmd.Flags().StringVar(&r.sink, "sink", "", "also rewind the log of the file sink whose output is at `URL`")
 	cmd.Flags().StringVar(&r.to, "to", "", "write the repaired checkpoint to the empty folder `DST`, and leave this one alone")
+	cmd.Flags().StringVar(&r.sparkURL, "spark-url", "", "the `URL` by which Spark will name DST, if that is not DST")
 	cmd.Flags().BoolVar(&r.Apply, "apply", false, "change the checkpoint in place")
 	return cmd
 }
@@ -76,10 +83,10 @@ func (a *app) repair(ctx context.Context, r repairRequest) error {
 		return err
 	}
 	if r.SparkURL = sparkURL(r.url); r.to != "" {
-		if r.To, err = a.openFolder(ctx, r.to); err != nil {
+		if r.To, err = a.openDestination(ctx, r.to, r.url); err != nil {
 			return err
 		}
-		r.SparkURL = sparkURL(r.to)
+		r.SparkURL = cmp.Or(r.sparkURL, sparkURL(r.to))
 	}
 	r.WorkDir, r.Engine, r.Progress = a.workDir, rocksdb.Engine(), a.showProgress
 	repair, err := admin.Repair(ctx, fsys, &r.RepairOptions)
@@ -88,43 +95,55 @@ func (a *app) repair(ctx context.Context, r repairRequest) error {
 	}
 	a.printFindings(repair.Findings)
 	switch {
+	case repair.Change == nil && hasCode(repair.Findings, admin.CodeAssumedStateless):
+		a.stdout.Line("Nothing needs repair if the query is stateless. If it is not, its state is lost, and no repair can bring that back.")
 	case repair.Change == nil:
 		a.stdout.Line("Nothing needs repair.")
 	case r.to != "":
 		a.printChange(repair.Change)
 		a.stdout.Line("Wrote the repaired checkpoint to %s. The source is unchanged.", withoutSecrets(r.to))
 	default:
+		outcome := "Done."
+		if len(repair.Unrepaired) > 0 {
+			outcome = "Only part of the damage is mended."
+		}
 		if a.printChange(repair.Change); r.Apply {
-			a.stdout.Line("Done. To reverse it before the query runs again:  holdfast undo --apply %s", typedURL(r.url))
+			a.stdout.Line("%s %s", outcome, undoHint(repair.Change, r.url))
 		}
 	}
-	if len(repair.Unrepaired) > 0 {
-		return exit.Failed.Errorf("no repair can mend %s; restore that from a copy", repair.Unrepaired[0])
+	if left := repair.Unrepaired; len(left) > 0 {
+		return exit.Failed.Errorf("this repair leaves %s, starting with %s", console.Count(len(left), "error"), left[0])
 	}
 	return nil
 }
 
-// explainRefusal prints the command that would not be refused, if there is one.
+// explainRefusal ends with the command that would not be refused, if there is one.
 func (a *app) explainRefusal(r repairRequest, err error) error {
 	need, ok := errors.AsType[*admin.RepairError](err)
 	if !ok {
 		return err
 	}
-	a.printFindings(need.Findings)
+	if a.printFindings(need.Findings); need.ToBatch == nil && !need.NeedsQueryID {
+		return err
+	} else if need.NeedsQueryID {
+		r.QueryID = "ID"
+	}
+	a.stderr.Line("holdfast: %v", err)
+	a.stdout.Line("To preview what would help:  %s", repairLine(r.url, need.ToBatch, r.QueryID, r.sink))
+	return exit.Failed
+}
+
+// repairLine spells the command that previews a repair.
+func repairLine(url string, toBatch *int64, queryID, sink string) string {
 	command := "holdfast repair"
-	if need.ToBatch != nil {
-		command += fmt.Sprintf(" --to-batch %d", *need.ToBatch)
+	if toBatch != nil {
+		command += fmt.Sprintf(" --to-batch %d", *toBatch)
 	}
-	if need.NeedsQueryID {
-		command += " --query-id ID"
-	} else if r.QueryID != "" {
-		command += " --query-id " + typedURL(r.QueryID)
+	if queryID != "" {
+		command += " --query-id " + typedURL(queryID)
 	}
-	if r.sink != "" {
-		command += " --sink " + typedURL(r.sink)
+	if sink != "" {
+		command += " --sink " + typedURL(sink)
 	}
-	if need.ToBatch != nil || need.NeedsQueryID {
-		a.stdout.Line("To preview what would help:  %s %s", command, typedURL(r.url))
-	}
-	return err
+	return command + " " + typedURL(url)
 }

@@ -33,7 +33,7 @@ query first. Each key is proved to lie where the old count puts it, and each new
 partition is read back and compared before anything is committed.
 
 It prints its plan, and acts only with --apply, which adds a batch that reads no
-input; 'holdfast undo' reverses that. With --to it writes a new checkpoint at
+input; "holdfast undo" reverses that. With --to it writes a new checkpoint at
 once, and leaves URL alone. Either is safe to kill and run again.
 
 --step runs one part of --apply, so that many machines can share the work: plan,
@@ -66,6 +66,9 @@ func (f repartitionFlags) options(limits vfs.Limits) (opts admin.RepartitionOpti
 	if numbered {
 		opts.Partition, err = strconv.Atoi(number)
 	}
+	if err := checkDestination(f.to, f.sparkURL, "--partitions"); err != nil {
+		return opts, err
+	}
 	takesNumber, known := map[admin.Step]bool{"": false, admin.StepPlan: false, admin.StepSplit: true, admin.StepBuild: true, admin.StepCommit: false}[opts.Step]
 	switch {
 	case f.partitions < 1:
@@ -76,8 +79,6 @@ func (f repartitionFlags) options(limits vfs.Limits) (opts admin.RepartitionOpti
 		return opts, exit.Misuse.Errorf("--to writes a new checkpoint and --apply changes this one; choose one")
 	case f.to != "" && f.sink != "":
 		return opts, exit.Misuse.Errorf("--to keeps the batch number, so the sink needs no change; leave out --sink")
-	case f.to == "" && f.sparkURL != "":
-		return opts, exit.Misuse.Errorf("--spark-url names the new checkpoint, so it needs --to")
 	case err != nil || !known || numbered != takesNumber:
 		return opts, exit.Misuse.Errorf("--step takes plan, split:P, build:P or commit; got %q", f.step)
 	case f.step != "" && !f.apply:
@@ -102,10 +103,7 @@ func (a *app) repartition(ctx context.Context, url string, f repartitionFlags) e
 		return err
 	}
 	if f.to != "" {
-		if liesWithin(f.to, url) {
-			return exit.Failed.Errorf("%s is the source, or lies inside it; name a folder elsewhere", withoutSecrets(f.to))
-		}
-		if opts.To, err = a.openFolder(ctx, f.to); err != nil {
+		if opts.To, err = a.openDestination(ctx, f.to, url); err != nil {
 			return err
 		}
 		opts.SparkURL = cmp.Or(f.sparkURL, sparkURL(f.to))
@@ -116,6 +114,9 @@ func (a *app) repartition(ctx context.Context, url string, f repartitionFlags) e
 		return err
 	}
 	a.printRepartition(done, opts, withoutSecrets(f.to))
+	if f.apply && !done.AlreadyDone && (opts.Step == "" || opts.Step == admin.StepCommit) {
+		a.stdout.Line("%s", undoHint(&done.Change, url))
+	}
 	return nil
 }
 

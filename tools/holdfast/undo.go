@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
 
@@ -26,7 +28,7 @@ where that must not happen, as in a script that retries.` + exitHelp("undone, or
 		RunE: func(cmd *cobra.Command, args []string) error { return a.undo(cmd.Context(), args[0], opts) },
 	}
 	cmd.Flags().BoolVar(&opts.Apply, "apply", false, "make the change")
-	cmd.Flags().Int64Var(&opts.Change, "change", 0, "undo only the change with this number, which the plan shows")
+	cmd.Flags().Int64Var(&opts.Change, "change", 0, "undo only change `N`, whose number the plan shows")
 	return cmd
 }
 
@@ -37,7 +39,10 @@ func (a *app) undo(ctx context.Context, url string, opts admin.UndoOptions) erro
 	}
 	opts.OpenSink = a.openFolder
 	change, err := admin.Undo(ctx, fsys, &opts)
-	if err != nil {
+	if errors.Is(err, admin.ErrNotCheckpoint) {
+		_, hint := a.openCheckpoint(ctx, url)
+		return cmp.Or(hint, err)
+	} else if err != nil {
 		return err
 	}
 	a.stdout.Line("Undo %q:", change.Command)

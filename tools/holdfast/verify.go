@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -33,7 +32,10 @@ logs and its lineage, each row against its schema and its partition, and each
 snapshot against the changelogs that lead to it.
 
 It goes on after a fault, changes nothing, and works beside a running query.
-What an ordinary crash or an older Spark leaves is no damage.` + exitHelp("sound", "damaged, or not a checkpoint"),
+What an ordinary crash or an older Spark leaves is no damage.
+
+With --json, each finding is an error, a warning or info, and has a stable code
+that docs/codes.md explains. Only an error makes the checkpoint damaged.` + exitHelp("sound", "damaged, or not a checkpoint"),
 		Example: `  holdfast verify s3://logs/orders
   holdfast verify checkpoint --quick --json
   holdfast verify hdfs:///checkpoints/orders --shard 0/8`,
@@ -86,7 +88,7 @@ func (a *app) verify(ctx context.Context, url string, opts admin.VerifyOptions, 
 	if a.stderr.ClearStatus(); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(report.Findings, func(f admin.Finding) bool { return f.Code == admin.CodeOverLimit }) {
+	if hasCode(report.Findings, admin.CodeOverLimit) {
 		a.noteLimit(vfs.ErrLimit)
 	}
 	if asJSON {
@@ -118,7 +120,7 @@ func (a *app) printReportJSON(report admin.Report, url string) error {
 		admin.Report
 		NextCommand *string `json:"nextCommand"`
 	}{Report: report}
-	if _, command := nextStep(&report, typedURL(url)); command != "" {
+	if _, command := nextStep(&report, url); command != "" {
 		out.NextCommand = &command
 	}
 	return a.printJSON(out, "")
@@ -140,21 +142,27 @@ func (a *app) printJSON(value any, indent string) error {
 func (a *app) printReport(report *admin.Report, url string, opts admin.VerifyOptions) {
 	outcomes := a.printFindings(report.Findings)
 	summary := fmt.Sprintf("Checked %s (%s)", console.Count(report.Files, "file"), console.Bytes(report.Bytes))
-	if report.Status == admin.Sound {
-		summary += ": sound" + outcomes.after(", with ")
-	} else {
-		summary += outcomes.after(": ")
-	}
-	unchecked := report.Status == admin.Incomplete
 	switch {
-	case unchecked:
+	case report.Status != admin.Sound:
+		summary += outcomes.after(": ")
+	case hasCode(report.Findings, admin.CodeAssumedStateless):
+		summary += ": no state, and sound if the query is stateless" + outcomes.after(", with ")
+	default:
+		summary += ": sound" + outcomes.after(", with ")
+	}
+	soFar := ""
+	if report.Partial {
+		soFar = ", as far as was checked"
+	}
+	switch {
+	case report.Status == admin.Incomplete:
 		summary += ". The check is incomplete, and says nothing against the checkpoint."
 	case report.LatestBatch == nil:
 		summary += ". No batch is committed."
 	case report.LoadableBatch == nil:
 		summary += ". No batch loads."
 	default:
-		summary += fmt.Sprintf(". Batch %d is the newest that loads.", *report.LoadableBatch)
+		summary += fmt.Sprintf(". Batch %d is the newest that loads%s.", *report.LoadableBatch, soFar)
 	}
 	a.stdout.Line("%s", summary)
 	if opts.Quick {
@@ -163,32 +171,34 @@ func (a *app) printReport(report *admin.Report, url string, opts admin.VerifyOpt
 	if opts.Operator != nil || opts.Partition != nil || opts.Shards > 1 {
 		a.stdout.Line("This covers only the chosen stores.")
 	}
-	if advice, command := nextStep(report, typedURL(url)); command != "" {
+	if advice, command := nextStep(report, url); command != "" {
 		a.stdout.Line("%s:  %s", advice, command)
 	} else if advice != "" {
 		a.stdout.Line("%s", advice)
 	}
 }
 
-var repairableWarnings = []admin.Code{"zip-header", "moved-schema-path", "stray-file", "void-entry", "stale-snapshot"}
-
 // nextStep returns advice, and the command that it leads to. Either may be empty.
 func nextStep(report *admin.Report, url string) (advice, command string) {
 	has := func(code admin.Code) bool { return hasCode(report.Findings, code) }
-	latest, loadable := report.LatestBatch, report.LoadableBatch
-	switch {
-	case has(admin.CodeUnreadable) || has(admin.CodeOverLimit) || has(admin.CodeUnfinishedPlan):
+	switch remedy := report.Remedy; {
+	case has(admin.CodeUnfinishedPlan):
+		return "Finish or undo the change first: any other finding may be only its work in progress.", ""
+	case has(admin.CodeUnreadable) || has(admin.CodeOverLimit):
 		return "", ""
 	case has(admin.CodeNewerFormat):
 		return "A newer release of holdfast may read the rest.", ""
-	case report.Status == admin.Sound && !slices.ContainsFunc(repairableWarnings, has):
+	case report.Partial && report.Status == admin.Damaged:
+		return "To learn what a repair can do, check it all", "holdfast verify " + typedURL(url)
+	case remedy == nil:
 		return "", ""
-	case latest != nil && loadable == nil:
-		return "No repair can help. Restore the damaged files from a copy, or start the query afresh.", ""
-	case latest != nil && *loadable < *latest:
-		return "To preview a rewind, which would replay " + spellBatches(*loadable+1, *latest), fmt.Sprintf("holdfast repair --to-batch %d %s", *loadable, url)
+	case !remedy.Possible:
+		return "No repair can help: " + remedy.Summary + ".", ""
+	case remedy.NeedsQueryID:
+		return "Find the query's ID in the driver's log or a progress report. To preview " + remedy.Summary, repairLine(url, remedy.ToBatch, "ID", "")
+	default:
+		return "To preview " + remedy.Summary, repairLine(url, remedy.ToBatch, "", "")
 	}
-	return "To preview a repair", "holdfast repair " + url
 }
 
 func spellBatches(first, last int64) string {

@@ -34,7 +34,7 @@ func TestVerifyAndRepairLeadOneToTheOther(t *testing.T) {
 	must(t, os.Truncate(root+"/state/0/1/10.changelog", 1024))
 	const command = "holdfast repair --to-batch 8 'my 100% checkpoint'"
 	sh.run(exit.Failed, "verify", root).quietly().shows(
-		"damaged   state/0/1/10.changelog: 1024 bytes stored, ", "\n          operator 0, partition 1 cannot load versions 10-11\n",
+		"damaged   state/0/1/10.changelog: 1024 bytes stored, ", "\n          operator 0, partition 1 cannot load versions 10-11 (batches 9-10)\n",
 		": 1 damaged. Batch 8 is the newest that loads.", "which would replay batches 9-10:  "+command)
 	var report struct {
 		Status                     string
@@ -55,7 +55,7 @@ func TestVerifyAndRepairLeadOneToTheOther(t *testing.T) {
 	sh.run(exit.Failed, "repair", root, "--to-batch", "8", "--to", "mended").complains("not empty")
 	sh.run(exit.OK, "verify", "mended").shows("Batch 8 is")
 	sh.run(exit.Failed, "verify", root)
-	sh.run(exit.OK, "repair", root, "--to-batch", "8", "--apply").shows("holdfast undo")
+	sh.run(exit.OK, "repair", root, "--to-batch", "8", "--apply").shows("Done.", "holdfast undo --change 1 --apply")
 	sh.run(exit.OK, "verify", root).shows("Batch 8 is")
 }
 

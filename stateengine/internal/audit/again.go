@@ -11,7 +11,9 @@ import (
 
 // look surveys the checkpoint, and judges all but its stores.
 func (r *run) look(ctx context.Context, s *survey.Survey) *view {
-	v := newView(s)
+	unfinished, guard := findUnfinished(ctx, r.fsys, s)
+	v := newView(s, guard)
+	v.findings = unfinished
 	v.checkLogs()
 	v.checkOperators(r.Location)
 	v.checkStateless(ctx, r.fsys)
@@ -33,7 +35,7 @@ func (r *run) lookAgain(ctx context.Context, old *view, insist bool) (*view, err
 	if err != nil {
 		return nil, err
 	}
-	same := slices.Equal(s.Files, old.Files) && len(s.Offsets) == len(old.Offsets) && len(s.Commits) == len(old.Commits)
+	same := slices.Equal(s.Files, old.Files) && len(s.Offsets) == len(old.taken.Offsets) && len(s.Commits) == len(old.taken.Commits)
 	if r.still = same; !same {
 		r.newest = r.look(ctx, s)
 	}

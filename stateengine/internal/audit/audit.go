@@ -55,15 +55,18 @@ type Totals struct {
 
 // A Result is the verdict on a checkpoint.
 type Result struct {
+	// Survey has the lost commits that can be proven too. Findings then has an error.
 	Survey *survey.Survey
 	Ours   bool
-	// Batches has each finished batch, oldest first.
+	// Batches has each batch that Survey shows to be finished, oldest first.
 	Batches []Batch
 	// StoreIDs has every store, and Stores the verdict on those that were checked.
 	StoreIDs []stateengine.StoreID
 	Stores   []*Store
 	Findings []Finding // errors first, and then by path
 	Totals   Totals
+
+	taken *survey.Survey
 }
 
 // A Batch is the verdict on a finished batch.
@@ -73,23 +76,19 @@ type Batch struct {
 	Loads bool
 }
 
-// Latest returns the newest finished batch.
-func (r *Result) Latest() (int64, bool) {
-	if len(r.Batches) == 0 {
-		return 0, false
-	}
-	return r.Batches[len(r.Batches)-1].Number, true
-}
+// Latest returns the newest finished batch, by the commits that are stored.
+func (r *Result) Latest() (int64, bool) { return r.taken.Latest() }
 
 // Faulty reports whether a file has an error.
 func (r *Result) Faulty(name string) bool {
 	return slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Path == name && f.Severity == Error })
 }
 
-// Loadable returns the newest batch that loads.
+// Loadable returns the newest batch, up to the latest, that loads.
 func (r *Result) Loadable() (int64, bool) {
+	latest, ok := r.Latest()
 	for _, b := range slices.Backward(r.Batches) {
-		if b.Loads {
+		if ok && b.Number <= latest && b.Loads {
 			return b.Number, true
 		}
 	}
@@ -119,7 +118,7 @@ func Run(ctx context.Context, fsys *vfs.FS, opts Options) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	result := &Result{Survey: v.Survey, Ours: v.ours, StoreIDs: v.storeIDs()}
+	result := &Result{Survey: v.Survey, taken: v.taken, Ours: v.ours, StoreIDs: v.storeIDs()}
 	ids := slices.DeleteFunc(slices.Clone(result.StoreIDs), func(id stateengine.StoreID) bool { return r.Covers != nil && !r.Covers(id) })
 	r.update(func(t *Totals) { t.Stores = len(ids) })
 	for store := range ordered.Map(ctx, ids, r.Parallel, r.checkStore) {
@@ -174,7 +173,7 @@ func (r *run) reports(name string) bool {
 func tidy(findings []Finding) []Finding {
 	explained := map[string]bool{}
 	for _, f := range findings {
-		if f.Code == Missing || f.Code == LogGap {
+		if f.Code == Missing || f.Code == LogGap || f.Code == NoSchema {
 			explained[sidecarOf(f.Path)], explained[hadoopSumOf(f.Path)] = true, true
 		}
 	}

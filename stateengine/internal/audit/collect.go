@@ -126,7 +126,7 @@ func (s *Store) cost(from int64) string {
 	if s.ID.Name != "" {
 		where += ", store " + s.ID.Name
 	}
-	return where + " cannot load " + span("version", "versions", first, last)
+	return where + " cannot load " + span("version", "versions", first, last) + " (" + span("batch", "batches", first-1, last-1) + ")"
 }
 
 func (s *Store) noteUnguarded() {

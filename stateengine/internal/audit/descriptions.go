@@ -27,7 +27,7 @@ func (v *view) checkOperators(location string) {
 		v.checkStoreName(op)
 		for _, store := range op.Stores {
 			if len(store.Families) == 0 && store.SchemaErr == nil && !v.faulty(op.MetadataFile) {
-				v.add(newFinding(Warning, NoSchema, layout.Schema(op.ID, store.Name), "the store has no schema, as before Spark 3.1; its rows and their partitions were not checked"))
+				v.noteNoSchema(op, layout.Schema(op.ID, store.Name))
 			}
 			if op.Name != "" && slices.ContainsFunc(store.Families, func(f survey.Family) bool { return f.Placement.Guessed }) {
 				v.add(newFinding(Warning, UnknownOperator, op.MetadataFile, "this program does not know how the operator %q places its keys", op.Name))
@@ -41,6 +41,14 @@ func (v *view) checkOperators(location string) {
 			}
 		}
 	}
+}
+
+func (v *view) noteNoSchema(op survey.Operator, name string) {
+	why := "the store has no schema, as before Spark 3.1"
+	if _, summed := v.File(hadoopSumOf(name)); summed || op.MetadataFile != "" {
+		why = "the schema was deleted, and Spark writes it again at its next start"
+	}
+	v.add(newFinding(Warning, NoSchema, name, "%s; its rows and their partitions were not checked", why))
 }
 
 // loseOperator has every batch want an operator that is gone. Spark numbers them from 0 up.

@@ -54,6 +54,7 @@ const (
 	NoChecksum       Code = "no-checksum"
 	NoSchema         Code = "no-schema"
 	NoState          Code = "no-state"
+	AssumedStateless Code = "assumed-stateless"
 	NoPartitionCount Code = "no-partition-count"
 	MovedSchema      Code = "moved-schema-path"
 	ZipHeader        Code = "zip-header"
@@ -89,6 +90,8 @@ type Finding struct {
 	Message  string
 	Cost     string // what cannot be loaded because of it, for people
 	Fix      Fix
+	// AsWritten says that the fault is the program's, and that no byte has changed since.
+	AsWritten bool
 
 	// Version is that of the store's file that the finding is about, or 0.
 	Version int64

@@ -27,10 +27,6 @@ func (v *view) checkLitter() (findings []Finding) {
 			if _, ok := v.File(f.Of); !ok && !strings.HasSuffix(f.Of, ".crc") {
 				findings = append(findings, newFinding(Info, OrphanSidecar, f.Name, "its file is gone; harmless"))
 			}
-		case survey.Private:
-			if f.IsPlan() {
-				findings = append(findings, newFinding(Error, UnfinishedPlan, f.Name, "a change to the checkpoint is unfinished; run the same command again, or holdfast undo"))
-			}
 		case survey.Unknown:
 			if storeDirs[path.Dir(f.Name)] && !v.ours {
 				findings = append(findings, strayInStore(f.Name, provider)...)

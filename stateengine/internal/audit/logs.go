@@ -113,23 +113,24 @@ func (v *view) gap(dir string, first, last int64, why string) {
 
 // checkGaps finds missing entries. Retention explains only those at the old end.
 func (v *view) checkGaps() {
-	offsets, commits := v.Offsets.Batches(), v.Commits.Batches()
+	offsets, commits := v.Offsets.Batches(), v.taken.Commits.Batches()
 	if len(offsets)+len(commits) == 0 {
 		if len(v.StoreIDs()) > 0 && len(v.Rewinds) == 0 {
 			v.add(newFinding(Error, Missing, layout.Offsets, "the logs are missing, and the checkpoint has state; nothing says which input that has seen"))
 		}
 		return
 	}
-	if v.skipsBatches(commits) {
+	if skipsBatches(v.Survey) {
 		v.add(newFinding(Warning, LogGap, layout.Offsets, "both logs skip the same batches, as they do with asynchronous progress tracking"))
 		return
 	}
 	v.findGaps(layout.Offsets, offsets)
 	v.findGaps(layout.Commits, commits)
 	if len(commits) == 0 {
-		newest, _ := v.Offsets.Get(offsets[len(offsets)-1])
-		if newest.Batch > 0 && newest.Value != nil && len(newest.Value.Conf) > 0 {
-			v.add(newFinding(Error, Missing, layout.Commits, "every commit is missing, though the offsets show that batch %d was committed", newest.Batch-1))
+		if err := v.taken.LostCommitLog(); err != nil {
+			lost := findingOf(layout.Commits, err)
+			lost.Code = Missing
+			v.add(lost)
 		}
 		return
 	}
@@ -139,7 +140,8 @@ func (v *view) checkGaps() {
 		return
 	}
 	planned := offsets[len(offsets)-1]
-	if _, ok := v.Offsets.Get(latest + 1); ok && planned > latest+1 && !v.faulty(offsetsName(planned)) {
+	_, proven := v.Commits.Get(latest + 1)
+	if _, ok := v.Offsets.Get(latest + 1); proven || ok && planned > latest+1 && !v.faulty(offsetsName(planned)) {
 		v.gap(layout.Commits, latest+1, planned-1, ", though later batches were planned")
 	}
 	switch {
@@ -157,13 +159,14 @@ func (v *view) checkGaps() {
 
 // skipsBatches recognises Spark's asynchronous progress tracking, which logs only
 // some batches of a query without state.
-func (v *view) skipsBatches(commits []int64) bool {
-	if v.ours || len(v.StoreIDs()) > 0 {
+func skipsBatches(s *survey.Survey) bool {
+	if isOurs(s) || len(s.StoreIDs()) > 0 {
 		return false
 	}
+	commits := s.Commits.Batches()
 	for i := 1; i < len(commits); i++ {
-		_, planned := v.Offsets.Get(commits[i])
-		if _, between := v.Offsets.Get(commits[i] - 1); planned && !between && commits[i] > commits[i-1]+1 {
+		_, planned := s.Offsets.Get(commits[i])
+		if _, between := s.Offsets.Get(commits[i] - 1); planned && !between && commits[i] > commits[i-1]+1 {
 			return true
 		}
 	}

@@ -158,18 +158,29 @@ func TestReplaySpills(t *testing.T) {
 	}
 }
 
-func TestEveryCodeIsDocumented(t *testing.T) {
-	source, err := os.ReadFile("finding.go")
-	dt.Must(t, err)
-	page, err := os.ReadFile(filepath.Join(testenv.Root(), "docs", "verifying.md"))
-	dt.Must(t, err)
-	codes := regexp.MustCompile(`Code = "(.*)"`).FindAllStringSubmatch(string(source), -1)
-	for _, code := range codes {
-		if !strings.Contains(string(page), "| `"+code[1]+"` |") {
-			t.Errorf("the table of codes lacks %s", code[1])
+// The table is the promise: a code may be added to both, and never removed or renamed.
+func TestTheTableOfCodesEqualsTheSource(t *testing.T) {
+	find := func(pattern, section string, path ...string) (codes []string) {
+		data, err := os.ReadFile(filepath.Join(testenv.Root(), filepath.Join(path...)))
+		dt.Must(t, err)
+		_, text, _ := strings.Cut(string(data), section)
+		text, _, _ = strings.Cut(text, "\n## ")
+		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
+			codes = append(codes, match[1])
 		}
+		if slices.Sort(codes); len(codes) == 0 {
+			t.Fatalf("found no codes in %s", path)
+		}
+		return codes
 	}
-	if len(codes) == 0 {
-		t.Error("found no codes")
+	const constant = `Code = "(.*)"`
+	source := find(constant, "", "stateengine", "internal", "audit", "finding.go")
+	if table := find("(?m)^\\| `(.*?)` \\|", "\n## Findings", "docs", "codes.md"); !slices.Equal(table, source) {
+		t.Errorf("the table has\n%q\nand the source\n%q", table, source)
+	}
+	for _, code := range find(constant, "", "stateengine", "admin", "verify.go") {
+		if !slices.Contains(source, code) {
+			t.Errorf("package admin exports %q, which no finding has", code)
+		}
 	}
 }

@@ -196,8 +196,9 @@ func (s *Store) judgeRows() {
 		default:
 			s.add(newFinding(Warning, LoosePlacement, s.Dir, "its keys are not all where their hash puts them, and nothing records that they must be; it cannot be repartitioned"))
 		}
-		if s.Ours { // the digests prove that these are the rows that the program wrote
-			f.Bad = false
+		if s.Ours && f.Bad { // the digests prove that these are the rows that the program wrote
+			blame := &f.findings[len(f.findings)-1]
+			f.Bad, blame.AsWritten, blame.Cost = false, true, "the file is intact: the program wrote these rows, against its own declaration"
 		}
 	}
 }

@@ -60,8 +60,13 @@ func (r *run) checkSmallFile(ctx context.Context, v *view, f survey.File, implie
 			return nil, err
 		case sums.against == sidecarOf(f.Name):
 			findings = append(findings, newFinding(Warning, BadSidecar, sums.against, "it does not fit its file (%s); Spark does not look at it", sums.mismatch).fixedBy(SetAside))
-		case sums.mismatch != "":
-			findings = append(findings, newFinding(Error, Checksum, f.Name, "%s; if it was edited on purpose, delete %s", sums.mismatch, path.Base(hadoopSumOf(f.Name))))
+		case sums.mismatch == "":
+		case f.Size == 0:
+			findings = append(findings, newFinding(Error, Malformed, f.Name, "the file is empty"))
+		case v.Fault(f.Name) != nil: // no edit on purpose would leave that
+			findings = append(findings, newFinding(Error, Checksum, f.Name, "%s", sums.mismatch))
+		default:
+			findings = append(findings, newFinding(Error, Checksum, f.Name, "%s; if it was edited on purpose, delete %s", sums.mismatch, hadoopSumOf(f.Name)))
 		}
 		for _, flaw := range sums.flaws {
 			if flaw.Path != sidecarOf(f.Name) {

@@ -113,13 +113,14 @@ func TestE1_EmptyZipMember(t *testing.T) {
 }
 
 func TestFileSource(t *testing.T) {
+	const stateless = "warning assumed-stateless state"
 	const entry = "v1\n" + `{"path":"file:///in/a","timestamp":1,"batchId":0}`
 	for name, tt := range map[string]struct {
 		change  func(dt.Files)
 		finding string
 	}{
-		"whole":     {func(dt.Files) {}, ""},
-		"compacted": {func(f dt.Files) { f.Delete("sources/0/*"); f["sources/0/1.compact"] = []byte(entry) }, ""},
+		"whole":     {func(dt.Files) {}, stateless},
+		"compacted": {func(f dt.Files) { f.Delete("sources/0/*"); f["sources/0/1.compact"] = []byte(entry) }, stateless},
 		"lost":      {func(f dt.Files) { f.Delete("sources/0/0") }, "error missing-file sources/0/0"},
 		"cut":       {func(f dt.Files) { f.Edit("sources/0/1", dt.Cut) }, "error malformed-file sources/0/1"},
 		"empty":     {func(f dt.Files) { f.Edit("sources/0/1", dt.Empty) }, "error malformed-file sources/0/1"},
@@ -135,7 +136,10 @@ func TestFileSource(t *testing.T) {
 				"sources/0/1": []byte(entry),
 			}
 			tt.change(files)
-			wantFinding(t, dt.Verify(t, files.Mount(t)), tt.finding, 1)
+			report := dt.Verify(t, files.Mount(t))
+			if wantFinding(t, report, tt.finding, 1); tt.finding == stateless && len(report.Findings) > 1 {
+				t.Error(dt.Spell(report))
+			}
 		})
 	}
 }

@@ -16,7 +16,7 @@ func (v *view) checkStateless(ctx context.Context, fsys *vfs.FS) {
 	}
 	last := v.batches[len(v.batches)-1]
 	// A commit of format v2 lists the operators, and only a stateless query skips batches.
-	if len(last.Operators) > 0 || last.FormatV2 || v.skipsBatches(v.Commits.Batches()) {
+	if len(last.Operators) > 0 || last.FormatV2 || skipsBatches(v.Survey) {
 		return
 	}
 	switch sign, err := v.signOfState(ctx, fsys); {
@@ -27,8 +27,11 @@ func (v *view) checkStateless(ctx context.Context, fsys *vfs.FS) {
 		v.loseOperator(0)
 	case last.Provider == survey.RocksDB:
 		// A cluster may set this for all its queries. But a false alarm costs less than calling lost state sound.
-		v.add(newFinding(Error, NoState, layout.State, "there is no state, though the query is set up for RocksDB; ignore this only if it has no stateful operator"))
+		v.add(newFinding(Error, NoState, layout.State, "there is no state, though the query is set up for RocksDB. "+
+			"If it has no stateful operator, and that setting is only its cluster's default, this is a false alarm"))
 		v.loseOperator(0)
+	default:
+		v.add(newFinding(Warning, AssumedStateless, layout.State, "there is no state, which is right if the query has no stateful operator; otherwise all its state is lost"))
 	}
 }
 

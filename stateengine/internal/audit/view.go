@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/holdfast/holdfast/stateengine"
+	"github.com/holdfast/holdfast/stateengine/internal/batchlog"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/stateengine/internal/survey"
 )
@@ -13,7 +14,10 @@ const confStrict = "spark.sql.streaming.statefulOperator.useStrictDistribution"
 
 // A view is a survey, with the verdict on its logs.
 type view struct {
+	// Survey has the lost commits that can be proven, and not the guard of an
+	// unfinished change. taken is as the storage had it.
 	*survey.Survey
+	taken    *survey.Survey
 	ours     bool
 	formatV2 bool
 	batches  []*batch // those that finished, oldest first
@@ -30,18 +34,20 @@ type batch struct {
 	rewritten  bool // it read nothing new, or changed the count, and has snapshots alone
 }
 
-func newView(s *survey.Survey) *view {
-	v := &view{Survey: s}
+func newView(taken *survey.Survey, guard string) *view {
+	s := taken
+	if guard != "" {
+		s = s.WithoutOffsets(guard)
+	}
+	if !skipsBatches(s) {
+		s = s.WithProvenCommits()
+	}
+	v := &view{Survey: s, taken: taken}
 	for _, id := range s.StoreIDs() {
 		files := s.StoreFiles(id)
 		v.formatV2 = v.formatV2 || !slices.ContainsFunc(files, func(f survey.File) bool { return f.Class == survey.Versioned && f.ID == "" }) && files[len(files)-1].ID != ""
 	}
-	for _, e := range s.Offsets {
-		v.ours = v.ours || e.Value != nil && e.Value.Holdfast != nil
-	}
-	for _, e := range s.Commits {
-		v.ours = v.ours || e.Value != nil && e.Value.Holdfast != nil
-	}
+	v.ours = isOurs(s)
 	v.formatV2 = v.formatV2 || v.ours
 	for _, number := range s.Finished() {
 		b := &batch{Batch: s.At(number)}
@@ -50,6 +56,11 @@ func newView(s *survey.Survey) *view {
 		v.batches = append(v.batches, b)
 	}
 	return v
+}
+
+func isOurs(s *survey.Survey) bool {
+	return slices.ContainsFunc(s.Offsets, func(e survey.Entry[batchlog.Offsets]) bool { return e.Value != nil && e.Value.Holdfast != nil }) ||
+		slices.ContainsFunc(s.Commits, func(e survey.Entry[batchlog.Commit]) bool { return e.Value != nil && e.Value.Holdfast != nil })
 }
 
 func (v *view) add(f Finding) {
@@ -69,7 +80,18 @@ func (v *view) faulty(name string) bool {
 // vouchesFor reports whether both log entries of a batch are sound.
 func (v *view) vouchesFor(b *batch) bool {
 	lostCatalog := v.ours && slices.ContainsFunc(b.stores, func(s survey.Store) bool { return s.SchemaErr != nil })
-	return b.Err == nil && !lostCatalog && !v.faulty(offsetsName(b.Number)) && (b.Commit == nil || !v.faulty(commitName(b.Number)))
+	return b.Err == nil && !lostCatalog && !v.faulty(offsetsName(b.Number)) && !v.lacksCommit(b)
+}
+
+// lacksCommit reports whether a batch's commit is damaged, or lost beyond proof.
+func (v *view) lacksCommit(b *batch) bool {
+	switch e, _ := v.Commits.Get(b.Number); {
+	case e.Proven:
+		return v.faulty(offsetsName(b.Number + 1))
+	case b.Commit == nil:
+		return v.faulty(layout.Commits)
+	}
+	return v.faulty(commitName(b.Number))
 }
 
 func offsetsName(batch int64) string { return layout.Numbered(layout.Offsets, batch) }
@@ -132,7 +154,7 @@ func (v *view) wants(id stateengine.StoreID) (wants []want) {
 			store: store, partitions: b.partitions, rewritten: b.rewritten,
 			strict: v.ours || b.Offsets != nil && b.Offsets.Conf[confStrict] == "true",
 		}
-		if id.Partition < len(store.Refs) && (!v.formatV2 || b.FormatV2 && !v.faulty(commitName(b.Number))) {
+		if id.Partition < len(store.Refs) && (!v.formatV2 || b.FormatV2 && !v.lacksCommit(b)) {
 			w.ref, w.known = store.Refs[id.Partition], true
 		}
 		if b.Offsets == nil && !v.ours {

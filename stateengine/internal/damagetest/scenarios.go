@@ -22,6 +22,7 @@ const (
 	Exact
 	Rebuild // exact, with RocksDB
 	Rewind
+	Recommit // a rewind that writes lost commits again
 	QueryID
 	Hopeless
 )
@@ -204,7 +205,16 @@ func stoppingTheStart() []Scenario {
 		{"offsets before the newest deleted", "", remove("offsets/9"), "error log-gap offsets/9", 10, Rewind},
 		{"offsets beyond a gap, with the snapshot of the lost batch", "", remove("offsets/8", "offsets/10", "commits/[89]", "commits/10"), "error log-gap offsets/8", 7, Exact},
 		{"two offsets beyond a gap", "", remove("offsets/8", "commits/[89]", "commits/10"), "error log-gap offsets/8", 7, Rewind},
-		{"two newest commits deleted", "", remove("commits/9", "commits/10"), "error log-gap commits/9", 8, Rewind},
+		{"two newest commits deleted", "", remove("commits/9", "commits/10"), "error log-gap commits/9", 8, Recommit},
+		{"every commit deleted", "", remove("commits/*"), "error missing-file commits", 9, Recommit},
+		{"every commit deleted, format v2", formatV2, remove("commits/*"), "error missing-file commits", 9, Recommit},
+		{"every commit deleted, and a changelog flipped", "", func(f Files) { f.Delete("commits/*"); f.Edit(log10, Flip) }, "error checksum-mismatch " + log10, 8, Recommit},
+		{"every commit deleted, and the newest offsets empty", "", func(f Files) { f.Delete("commits/*"); f.Edit("offsets/10", Empty) }, "error missing-file commits", 8, Recommit},
+		{"every commit deleted, beside another attempt", formatV2, func(f Files) {
+			f.Delete("commits/*")
+			f[store+"10_00000000-0000-4000-8000-000000000000.changelog.crc"] = f[f.Name(store+"10_*.changelog.crc")]
+		}, "error missing-file commits", 8, Recommit},
+		{"every commit deleted, without state", "hdfs-agg", func(f Files) { f.Delete("commits/*"); f.DeleteFolder("state") }, "error missing-file commits", NoBatch, Hopeless},
 	}
 }
 
@@ -246,6 +256,7 @@ func neverReported() []Scenario {
 		{"one partition from another query", "hdfs-agg", foreignPartition, "error schema-mismatch state/0/1/1.delta", NoBatch, Hopeless},
 		{"metadata deleted", "", remove("metadata"), "error missing-file metadata", 10, QueryID},
 		{"schema and operator metadata deleted", "", remove(store+"_metadata/schema", "state/0/_metadata/metadata"), "warning no-schema " + store + "_metadata/schema", 10, NoneNeeded},
+		{"state deleted, default provider", "hdfs-agg", func(f Files) { f.DeleteFolder("state") }, "warning assumed-stateless state", 7, NoneNeeded},
 		{"schema cut", "", edit(store+"_metadata/schema", Cut), "error malformed-file " + store + "_metadata/schema", 10, Exact},
 		{"wrong sidecar on a sound zip", "", func(f Files) { f.Set(zip9+".crc", f[store+"6.zip.crc"]) }, "error bad-sidecar " + zip9 + ".crc", 10, Exact},
 		{"OPTIONS empty", "", entry("OPTIONS", Empty), "error zip-flaw " + zip9, 10, Exact},

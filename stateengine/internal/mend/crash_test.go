@@ -112,6 +112,13 @@ func TestCrashAfterEveryWrite(t *testing.T) {
 		damaged.Edit("state/0/0/3.zip", dt.Cut)
 		crashEverywhere(t, damaged, admin.RepairOptions{}, 3)
 	})
+	t.Run("lost commits", func(t *testing.T) {
+		damaged := dt.Corpus(t, "global-agg").Without(isSum)
+		damaged.Delete("commits/*")
+		for _, inPlace := range []bool{true, false} {
+			crashEverywhere(t, damaged, admin.RepairOptions{Apply: inPlace, ToBatch: new(int64(2))}, 2)
+		}
+	})
 	t.Run("a rewind of ours", func(t *testing.T) {
 		crashEverywhere(t, dt.Own(t, stateengine.Engine{}, 13), admin.RepairOptions{Apply: true, ToBatch: new(int64(11))}, 11)
 	})

@@ -103,6 +103,14 @@ func (r *Repair) openDestination(ctx context.Context, dst *vfs.FS, entries, othe
 		return nil, err
 	}
 	fill.Details = origin
-	fill.Add(plan.Stage{Build: append(entries, layout.Metadata)})
+	built := append(slices.Clone(entries), layout.Metadata)
+	for _, stage := range r.Plan.Stages {
+		for _, file := range stage.Put {
+			if _, _, isEntry := parseEntry(file.Name); isEntry {
+				built = append(built, file.Name)
+			}
+		}
+	}
+	fill.Add(plan.Stage{Build: built})
 	return fill, nil
 }

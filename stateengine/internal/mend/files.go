@@ -15,7 +15,6 @@ import (
 	"github.com/holdfast/holdfast/stateengine/internal/batchlog"
 	"github.com/holdfast/holdfast/stateengine/internal/clone"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
-	"github.com/holdfast/holdfast/stateengine/internal/schemafile"
 	"github.com/holdfast/holdfast/stateengine/internal/snapshot"
 	"github.com/holdfast/holdfast/stateengine/internal/stored"
 	"github.com/holdfast/holdfast/stateengine/internal/survey"
@@ -45,9 +44,7 @@ func (p *planner) restoreMetadata() (err error) {
 	case p.lacksQueryID():
 		return p.need(`the query id is lost; find it in the driver's log ("Starting ... [id = ...]"), in a progress report or in the sink`)
 	case given != "" && recorded != "" && given != recorded:
-		need := p.need("the checkpoint's query id is %s, and not %s", recorded, given)
-		need.ToBatch = nil
-		return need
+		return p.refuse("the checkpoint's query id is %s, and not %s", recorded, given)
 	case !p.verdict.Faulty(layout.Metadata):
 		return nil
 	case recorded != "":
@@ -72,6 +69,8 @@ func (p *planner) mendFiles(ctx context.Context) error {
 		case f.Fix == audit.SetAside:
 			p.aside[f.Path] = true
 			p.note("Sets aside checksum files and strays that are in the way. No state depends on them.")
+		case f.Fix == audit.Rezip && p.trial:
+			p.replace(f.Path, nil)
 		case f.Fix == audit.Rezip:
 			data, err := limit.Of(p.FS).SnapshotIndex.ReadFile(ctx, p.FS, f.Path)
 			if err == nil {
@@ -131,7 +130,7 @@ func copyEntry(packed *zip.Writer, entry *zip.File) error {
 }
 
 // mendDescriptions sees to the schemas and the operator metadata.
-func (p *planner) mendDescriptions(ctx context.Context) error {
+func (p *planner) mendDescriptions() error {
 	if p.last < 0 {
 		return nil
 	} else if b := p.At(p.last); b.Commit != nil && b.Commit.Holdfast != nil {
@@ -150,7 +149,7 @@ func (p *planner) mendDescriptions(ctx context.Context) error {
 			faulty = append(faulty, f.Name)
 		case versioned:
 			described[dir] = true
-			if err := p.repoint(ctx, f.Name, needed); err != nil {
+			if err := p.repoint(f.Name, needed); err != nil {
 				return err
 			}
 		}
@@ -183,16 +182,8 @@ func (p *planner) metadataFiles() []survey.File {
 }
 
 // repoint has operator metadata name its schemas where they are, and notes which those are.
-func (p *planner) repoint(ctx context.Context, name string, needed map[string]bool) error {
-	data, err := stored.ReadMetadata(ctx, p.FS, name)
-	if err != nil {
-		return stored.Listed(name, err)
-	}
-	metadata, err := schemafile.ParseOperator(data)
-	if err != nil {
-		return stored.Blame(name, err)
-	}
-	moved := false
+func (p *planner) repoint(name string, needed map[string]bool) error {
+	metadata, moved := p.Metadata(name), false
 	for _, store := range metadata.Stores {
 		for _, uri := range store.SchemaPaths {
 			schema := survey.SchemaName(int(metadata.ID), store.Name, uri)
@@ -202,7 +193,7 @@ func (p *planner) repoint(ctx context.Context, name string, needed map[string]bo
 	if !moved {
 		return nil
 	}
-	data, _, err = clone.Metadata(survey.Operator{ID: int(metadata.ID), Metadata: metadata}, 0, p.Audit.Location)
+	data, _, err := clone.Metadata(survey.Operator{ID: int(metadata.ID), Metadata: metadata}, 0, p.Audit.Location)
 	p.replace(name, data)
 	p.note("Points the operator metadata at the schemas under %s. Spark must know the checkpoint by that URL.", p.Audit.Location)
 	return err

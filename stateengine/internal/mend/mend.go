@@ -5,7 +5,8 @@
 // need, with the older history that this makes unloadable, as retention would
 // have. A snapshot is rebuilt only where Spark cannot do without it.
 //
-// It writes no offset and no changelog, and no checksum for data that failed one.
+// It writes no offset and no changelog, no checksum for data that failed one, and
+// only a commit that other files prove.
 package mend
 
 import (
@@ -106,7 +107,7 @@ func (j Job) Prepare(ctx context.Context) (r *Repair, err error) {
 		return nil, err
 	}
 	if err := newPlanner(r).run(ctx); err != nil {
-		return nil, err
+		return nil, j.honest(ctx, r.verdict, err)
 	}
 	if r.Plan.Details, err = json.Marshal(r.details); err != nil {
 		return nil, err

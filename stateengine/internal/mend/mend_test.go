@@ -1,8 +1,10 @@
 package mend_test
 
 import (
+	"cmp"
 	"errors"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -73,7 +75,7 @@ func cure(t *testing.T, s dt.Scenario, fsys *vfs.FS) (admin.RepairOptions, int64
 		} else if opts.Engine = rocksdb.Engine(); !rocksdb.Available() {
 			testenv.Missing(t, "RocksDB")
 		}
-	case dt.Rewind:
+	case dt.Rewind, dt.Recommit:
 		if opts.ToBatch = refusal(t, fsys, opts).ToBatch; opts.ToBatch == nil {
 			t.Fatal("the refusal names no batch")
 		}
@@ -94,6 +96,10 @@ func TestScenarios(t *testing.T) {
 		t.Run(s.Name, func(t *testing.T) {
 			damaged := s.Files(t)
 			fsys := damaged.Mount(t)
+			remedy := dt.Verify(t, fsys).Remedy
+			if offered := remedy != nil && remedy.Possible; offered != (s.Cure != dt.NoneNeeded && s.Cure != dt.Hopeless) {
+				t.Fatalf("verify offers %+v", remedy)
+			}
 			switch s.Cure {
 			case dt.NoneNeeded:
 				if done := repair(t, fsys, options()); done.Change != nil {
@@ -109,8 +115,11 @@ func TestScenarios(t *testing.T) {
 			}
 			opts, batch := cure(t, s, fsys)
 			// The batch before the newest offsets must be there for Spark to start.
-			if want := map[bool]int64{true: 8, false: s.Loadable}[s.Name == "offsets before the newest deleted"]; batch != want {
+			// And a commit that is written again can lie above the newest that is stored.
+			if want := cmp.Or(map[string]int64{"offsets before the newest deleted": 8, "two newest commits deleted": 9}[s.Name], s.Loadable); batch != want {
 				t.Fatalf("it goes back to batch %d, want %d", batch, want)
+			} else if !reflect.DeepEqual(remedy.ToBatch, opts.ToBatch) || remedy.NeedsQueryID != (opts.QueryID != "") {
+				t.Fatalf("verify offers %+v, and repair takes %+v", remedy, opts)
 			}
 			preview, elsewhere := opts, opts
 			preview.Apply, elsewhere.Apply, elsewhere.To = false, false, dt.Files{}.Mount(t)

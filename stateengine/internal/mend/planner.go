@@ -23,6 +23,10 @@ type planner struct {
 	first, last int64
 	// keepNext says that the offsets after last stay, and dropLater that later state does not.
 	keepNext, dropLater bool
+	// trial says that only the outcome matters: the planner makes no request, and its plan is not whole.
+	trial bool
+	// mends says that the plan ends some error or warning.
+	mends bool
 
 	aside    map[string]bool
 	put      []plan.File
@@ -55,6 +59,13 @@ func (p *planner) need(reason string, args ...any) *Need {
 	return &Need{Reason: fmt.Sprintf(reason, args...), Findings: errs, ToBatch: p.ToBatch, QueryID: p.lacksQueryID()}
 }
 
+// refuse is a refusal that no option would change.
+func (p *planner) refuse(reason string, args ...any) *Need {
+	need := p.need(reason, args...)
+	need.ToBatch, need.QueryID = nil, false
+	return need
+}
+
 func (p *planner) run(ctx context.Context) error {
 	if err := p.chooseLast(); err != nil {
 		return err
@@ -67,13 +78,16 @@ func (p *planner) run(ctx context.Context) error {
 	p.forgetDamagedEpochs()
 	p.chooseFirst()
 	p.cutEarlier()
+	if err := p.restoreCommits(); err != nil {
+		return err
+	}
 	for _, store := range p.verdict.Stores {
 		p.mendStore(store)
 		if err := p.dropSSTs(ctx, store); err != nil {
 			return err
 		}
 	}
-	if err := p.mendDescriptions(ctx); err != nil {
+	if err := p.mendDescriptions(); err != nil {
 		return err
 	}
 	if err := p.mendFiles(ctx); err != nil {
@@ -94,7 +108,7 @@ func (p *planner) chooseFirst() {
 	p.first = p.verdict.Batches[0].Number
 	raise := func(to int64) { p.first = min(max(p.first, to), p.last) }
 	for _, f := range p.verdict.Findings {
-		if _, batch, ok := parseEntry(f.Path); ok && f.Severity == audit.Error && batch < p.last {
+		if _, batch, ok := parseEntry(f.Path); ok && f.Severity == audit.Error && batch < p.last && !p.isProvenLoss(f) {
 			raise(batch + 1)
 			for p.first < p.last && !p.loads(p.first) { // the rest of a gap
 				p.first++
@@ -197,21 +211,33 @@ func (p *planner) rewindSink(ctx context.Context) error {
 	return nil
 }
 
-// account finds the errors that the plan leaves, and refuses if that is all of them.
+// account finds the errors that the plan leaves. It lets them stand only beside a
+// repair that mends something else and gives nothing up.
 func (p *planner) account() error {
+	var mended, left []audit.Finding
 	for _, f := range p.verdict.Findings {
 		switch ended := p.aside[f.Path] || p.resolved[f.Path]; {
 		case f.Severity == audit.Error && !ended:
-			p.details.Unrepaired = append(p.details.Unrepaired, f.Path)
-			p.Findings = append(p.Findings, f)
+			left, p.details.Unrepaired = append(left, f), append(p.details.Unrepaired, f.Path)
 		case f.Severity != audit.Info && ended:
-			p.Findings = append(p.Findings, f)
+			mended = append(mended, f)
+		case f.Code != audit.AssumedStateless:
+			continue
 		}
+		p.Findings = append(p.Findings, f)
 	}
-	if len(p.details.Unrepaired) > 0 && (len(p.Plan.Stages) == 0 || p.Elsewhere) {
-		need := p.need("no repair can mend %s; restore that from a copy", p.details.Unrepaired[0])
-		need.ToBatch = nil
-		return need
+	if p.mends = len(mended) > 0; len(left) == 0 {
+		return nil
 	}
-	return nil
+	isDamage := func(f audit.Finding) bool { return f.Severity == audit.Error && !f.AsWritten }
+	damage := slices.IndexFunc(left, isDamage)
+	// The program's own mistakes do not stop its query, so a rewind past damage is still of use.
+	useful := p.mends && (p.ToBatch == nil || damage < 0 && slices.ContainsFunc(mended, isDamage))
+	switch {
+	case useful && !p.Elsewhere:
+		return nil
+	case damage >= 0:
+		return p.refuse("%s cannot be rebuilt; restore it from a copy", left[damage].Path)
+	}
+	return p.refuse("%s is as the program wrote it; correct the program, or its declaration of the store", left[0].Path)
 }

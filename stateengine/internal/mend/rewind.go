@@ -55,34 +55,48 @@ func (p *planner) suggest(upTo int64, reason string, args ...any) error {
 			return need
 		}
 	}
-	need.ToBatch, need.QueryID = nil, false
-	need.Reason += ", and no earlier batch can take its place; restore the damaged files from a copy, or start the query afresh"
-	return need
+	return p.refuse("%s, and no earlier batch can take its place; %s", need.Reason, p.lastResort())
+}
+
+func (p *planner) lastResort() string {
+	const restore = "restore the damaged files from a copy, or start the query afresh"
+	if slices.ContainsFunc(p.verdict.Findings, func(f audit.Finding) bool { return f.Code == audit.NoState }) {
+		return "if the query is stateful, " + restore
+	}
+	latest, _ := p.Latest()
+	for _, store := range p.verdict.Stores {
+		if v := store.Versions[latest+1]; v != nil && v.Loads && p.At(latest).Err == nil {
+			return fmt.Sprintf(`%s. "holdfast dump --partition %d" still reads that partition, as it does any other that is sound`, restore, store.ID.Partition)
+		}
+	}
+	return restore
 }
 
 // chooseLast finds the batch that the checkpoint is to end at.
 func (p *planner) chooseLast() error {
-	latest, committed := p.verdict.Latest()
+	latest, committed := p.Latest()
 	switch {
+	case p.LostCommitLog() != nil:
+		return p.refuse("every commit is lost, and the other files do not prove what any held; restore %s/ from a copy", layout.Commits)
 	case !committed && p.ToBatch != nil:
-		need := p.need("no batch is committed, so there is none to go back to")
-		need.ToBatch = nil
-		return need
+		return p.refuse("no batch is committed, so there is none to go back to")
 	case !committed:
 		return nil
 	case p.ToBatch == nil:
 		p.last = latest
-		if p.lostCommits(latest) {
+		if p.hasProvenCommits(latest) {
+			return p.suggest(latest, "the newest commits are lost")
+		} else if p.lostCommits(latest) {
 			return p.suggest(latest, "the commits after batch %d are lost", latest)
 		}
 	default:
 		p.last = *p.ToBatch
 	}
 	switch oldest := p.verdict.Batches[0].Number; {
+	case p.last > latest && p.hasProvenCommits(latest):
+		return p.suggest(latest, "the commit of batch %d is lost, and nothing proves it", p.last)
 	case p.last > latest || p.last < oldest:
-		need := p.need("there is no batch %d to go back to; the checkpoint retains batches %d-%d", p.last, oldest, latest)
-		need.ToBatch = nil
-		return need
+		return p.refuse("there is no batch %d to go back to; the checkpoint retains batches %d-%d", p.last, oldest, latest)
 	case !p.loads(p.last):
 		return p.suggest(p.last, "batch %d cannot be recovered exactly", p.last)
 	case !p.canResume(p.last):
@@ -137,9 +151,9 @@ func (p *planner) cutLater() {
 	if p.verdict.Ours {
 		p.recordRewind()
 	}
-	latest, _ := p.verdict.Latest()
+	latest, _ := p.Latest()
 	switch {
-	case p.ToBatch != nil && (p.last < latest || p.lostCommits(latest)):
+	case p.ToBatch != nil && (p.last < latest || p.lostCommits(latest) || p.hasProvenCommits(latest)):
 		p.explainRewind()
 		return
 	case planned && !p.keepNext:
@@ -152,8 +166,32 @@ func (p *planner) cutLater() {
 	}
 }
 
+// reached returns the newest batch that may have run.
+func (p *planner) reached() int64 {
+	newest, _ := p.Latest()
+	for _, batch := range p.Offsets.Batches() {
+		if f, _ := p.File(layout.Numbered(layout.Offsets, batch)); f.Size > 0 {
+			newest = max(newest, batch)
+		}
+	}
+	return newest
+}
+
+func spellBatches(first, last int64) string {
+	if first >= last {
+		return fmt.Sprintf("batch %d", first)
+	}
+	return fmt.Sprintf("batches %d-%d", first, last)
+}
+
 func (p *planner) explainRewind() {
-	p.note("Rewinds to batch %d, and sets aside the later batches.", p.last)
+	p.note("Rewinds to batch %d, and sets aside what later batches committed.", p.last)
+	anew := p.last + 1
+	if p.keepNext {
+		p.note("Keeps %s, so batch %d runs again on the same input, as after a crash. A sink that has it already loses nothing by skipping it.",
+			layout.Numbered(layout.Offsets, anew), anew)
+		anew++
+	}
 	from := p.At(p.last)
 	position := from.Offsets.End
 	if from.Commit != nil {
@@ -173,12 +211,16 @@ func (p *planner) explainRewind() {
 		}
 	}
 	p.warn("the sources must still have that input, and the sink gets its output again")
-	const skips = "a sink that skips batch numbers it has seen, as Spark's file sink and Delta do, will skip the replay; for a file sink, "
-	if p.Elsewhere {
-		p.warn(skips+"next run holdfast repair on the new checkpoint, with --to-batch %d --sink URL --apply", p.last)
-	} else if p.SinkFS == nil {
-		p.warn(skips + "add --sink")
+	if anew > p.reached() || p.SinkFS != nil {
+		return
 	}
+	cure := "add --sink"
+	if p.Elsewhere {
+		cure = fmt.Sprintf("next run holdfast repair on the new checkpoint, with --to-batch %d --sink URL --apply", p.last)
+	}
+	p.warn("%s will be planned anew, and may get other input than before. A sink that skips batch numbers it has seen, as Spark's file sink "+
+		"and Delta do, can then lose rows or double them. For a file sink, %s; any other must be made to forget those batches",
+		spellBatches(anew, p.reached()), cure)
 }
 
 // recordRewind voids the commit of a stalled writer, whose state the plan sets aside.

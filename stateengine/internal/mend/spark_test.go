@@ -34,7 +34,8 @@ func needSparkRun(t *testing.T) {
 // default a spread of the repairs is tried; HOLDFAST_SPARK_CASES=all tries each.
 func TestSparkResumesAfterRepair(t *testing.T) {
 	needSparkRun(t)
-	spread := []string{"zip flipped, format v2", "zip header of Spark 4.0", "old changelog damaged", "zip that takes an older zip's SST for its own"}
+	spread := []string{"zip flipped, format v2", "zip header of Spark 4.0", "old changelog damaged", "zip that takes an older zip's SST for its own",
+		"every commit deleted", "every commit deleted, format v2"}
 	cases := oracle.Cases(t)
 	var trials []oracle.Trial
 	var catchUp [][]string

@@ -21,8 +21,7 @@ import (
 // storeErrors returns a store's errors, up to the last batch, that no simple fix ends.
 func (p *planner) storeErrors(store *audit.Store) []audit.Finding {
 	return slices.DeleteFunc(slices.Clone(store.Findings), func(f audit.Finding) bool {
-		committedAsIs := store.Ours && (f.Code == audit.MisplacedKey || f.Code == audit.SchemaMismatch)
-		return f.Severity != audit.Error || f.Fix != audit.NoFix || f.Version == 0 || f.Version > p.last+1 || committedAsIs
+		return f.Severity != audit.Error || f.Fix != audit.NoFix || f.Version == 0 || f.Version > p.last+1 || f.AsWritten
 	})
 }
 
@@ -122,6 +121,9 @@ func (p *planner) dropSSTs(ctx context.Context, store *audit.Store) error {
 // writer that has checked its epoch is not stopped from publishing that zip.
 func (p *planner) pinned(ctx context.Context, store *audit.Store) (map[string]bool, error) {
 	pinned, dir := map[string]bool{}, layout.Pins(store.Dir)
+	if p.trial {
+		return pinned, nil
+	}
 	for _, f := range p.Under(dir) {
 		pin, ok := layout.ParseFile(strings.TrimPrefix(f.Name, dir+"/"))
 		if !ok || pin.Kind != layout.Pin || pin.Version > p.last+1 {

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"context"
+	"fmt"
 	"io/fs"
 	"slices"
 	"strings"
@@ -119,14 +120,21 @@ func Resume(ctx context.Context, fsys *vfs.FS, command string) (*Plan, error) {
 	switch {
 	case err != nil || p == nil:
 		return nil, err
-	case p.state != applying:
-		return nil, Refusef(`undoing %q is unfinished; run "holdfast undo --apply" again`, p.Command)
-	case p.Command == command:
+	case p.state == applying && p.Command == command:
 		return p, nil
-	case p.Fresh:
-		return nil, Refusef("this is the destination of %q, which is unfinished; run that again, or remove the folder", p.Command)
 	}
-	return nil, Refusef(`%q is unfinished; run it again, or "holdfast undo"`, p.Command)
+	return nil, Refusef("%s", p.Advice())
+}
+
+// Advice says that the plan is unfinished, and what can be done about that.
+func (p *Plan) Advice() string {
+	switch {
+	case p.state != applying:
+		return fmt.Sprintf(`undoing %q is unfinished; run "holdfast undo --apply" again`, p.Command)
+	case p.Fresh:
+		return fmt.Sprintf("this is the destination of %q, which is unfinished; run that again, or remove the folder", p.Command)
+	}
+	return fmt.Sprintf(`%q is unfinished; run it again, or "holdfast undo"`, p.Command)
 }
 
 // Newest returns the plan that an undo would reverse, or nil.

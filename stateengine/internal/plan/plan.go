@@ -121,7 +121,7 @@ type Tail struct {
 // New starts a plan for the checkpoint that s describes, or for an empty folder
 // if s is nil. It writes nothing.
 func New(ctx context.Context, fsys *vfs.FS, s *survey.Survey, command string) (*Plan, error) {
-	p := &Plan{Format: formatVersion, Number: 1, ID: uuid.NewString(), Command: command, Fresh: s == nil, survey: s, aside: map[string]bool{}}
+	p := Draft(s, command)
 	if s == nil {
 		return p, nil
 	}
@@ -131,6 +131,15 @@ func New(ctx context.Context, fsys *vfs.FS, s *survey.Survey, command string) (*
 	} else if len(finished) > 0 {
 		p.Number += finished[len(finished)-1]
 	}
+	return p, nil
+}
+
+// Draft is [New] without a request. Its plan may have the wrong number, and is not to be applied.
+func Draft(s *survey.Survey, command string) *Plan {
+	p := &Plan{Format: formatVersion, Number: 1, ID: uuid.NewString(), Command: command, Fresh: s == nil, survey: s, aside: map[string]bool{}}
+	if s == nil {
+		return p
+	}
 	for _, f := range s.Files {
 		if f.Class == survey.LogEntry {
 			p.Logs = append(p.Logs, f.Name)
@@ -138,7 +147,7 @@ func New(ctx context.Context, fsys *vfs.FS, s *survey.Survey, command string) (*
 			p.Epoch = max(p.Epoch, fence.Epoch(n)+1)
 		}
 	}
-	return p, nil
+	return p
 }
 
 // Add appends a stage, unless it is empty. It also sets aside each file that

@@ -111,6 +111,9 @@ func newJob(ctx context.Context, fsys *vfs.FS, req Request, inPlace, writes bool
 	if err := req.Verify(ctx); err != nil {
 		return nil, err
 	}
+	if len(b.Operators) == 0 && !b.FormatV2 {
+		j.warnings = append(j.warnings, "there is no state, which is right only if the query has no stateful operator")
+	}
 	for _, store := range b.Stores() {
 		s, err := j.shapeOf(ctx, store)
 		if err != nil {
@@ -151,9 +154,12 @@ func (j *job) findBatch() error {
 	case last > next:
 		return Damaged(stored.Corruptf(layout.Numbered(layout.Offsets, last), "it lies beyond the batch after the newest commit"))
 	case last == next:
-		return plan.Refusef("batch %d has begun and is not committed. Run the query until it commits a batch and stops cleanly, "+
-			`as with Trigger.AvailableNow. Or drop the batch with "holdfast fs rm" on %s: its input is then read again, `+
-			"and the sink may get rows twice, or skip them if it has recorded that batch", next, layout.Numbered(layout.Offsets, next))
+		finish := "Run the query until it commits a batch and stops cleanly, as with Trigger.AvailableNow"
+		if j.batch.Commit.Holdfast != nil {
+			finish = "Run the program until it commits a batch, and stop it before it begins another"
+		}
+		return plan.Refusef(`batch %d has begun and is not committed. %s. Or drop the batch with "holdfast fs rm" on %s: its input is then read again, `+
+			"and the sink may get rows twice, or skip them if it has recorded that batch", next, finish, layout.Numbered(layout.Offsets, next))
 	case j.batch.PartitionsGuessed:
 		return plan.Refusef("the checkpoint records no partition count; run one batch with a newer Spark first")
 	}

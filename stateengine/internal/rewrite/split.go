@@ -245,6 +245,9 @@ func (s *splitter) place(from *source, key []byte) (int, error) {
 		return 0, stored.Corruptf(from.id.String(), "the key %.64x does not fit its schema: %v", key, err)
 	case err != nil:
 		return 0, plan.Refusef("the keys of %s cannot be placed: %w", from.id, err)
+	case was != from.id.Partition && s.Format.Ours:
+		return 0, plan.Refusef("%s holds the key %.64x, which hashes to partition %d of %d. The program put it there, "+
+			"against its own declaration", from.id, key, was, s.From)
 	case was != from.id.Partition:
 		return 0, plan.Refusef("%s holds the key %.64x, which hashes to partition %d of %d. The query places its keys "+
 			"by another rule, as Spark could before 3.3, and the checkpoint does not say which", from.id, key, was, s.From)

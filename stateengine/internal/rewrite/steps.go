@@ -41,18 +41,6 @@ func Plan(ctx context.Context, fsys *vfs.FS, req Request) (*Result, error) {
 	return j.result(run.Plan), run.ApplyUntilBuild(ctx)
 }
 
-// joinPlan returns the job of a plan whose first step is done.
-func joinPlan(ctx context.Context, fsys *vfs.FS, req Request) (*job, *plan.Run, error) {
-	p, err := plan.Resume(ctx, fsys, req.Command)
-	if err != nil {
-		return nil, nil, err
-	} else if p == nil {
-		return nil, nil, plan.Refusef("%q has no unfinished plan; run its plan step first", req.Command)
-	}
-	j, err := resumeJob(ctx, fsys, req, p)
-	return j, &plan.Run{Plan: p, FS: fsys, SinkFS: req.SinkFS, Parallel: req.Parallel}, err
-}
-
 // step runs do for one of count partitions, unless its file exists.
 func step(ctx context.Context, run *plan.Run, partition, count int, name string, do func() error) error {
 	if partition < 0 || partition >= count {
@@ -73,28 +61,45 @@ func ignoreExist(err error) error {
 	return err
 }
 
-// Split is the step that reads one old partition.
-func Split(ctx context.Context, fsys *vfs.FS, req Request, partition int) (*Result, error) {
+// runStep runs do on the job of a plan whose first step is done, unless the plan has finished.
+func runStep(ctx context.Context, fsys *vfs.FS, req Request, do func(*job, *plan.Run) error) (*Result, error) {
 	if done, err := alreadyDone(ctx, fsys, req); done != nil || err != nil {
 		return done, err
 	}
-	j, run, err := joinPlan(ctx, fsys, req)
+	p, err := plan.Resume(ctx, fsys, req.Command)
+	if err != nil {
+		return nil, err
+	} else if p == nil {
+		return nil, plan.Refusef("%q has no unfinished plan; run its plan step first", req.Command)
+	}
+	j, err := resumeJob(ctx, fsys, req, p)
 	if err != nil {
 		return nil, err
 	}
 	defer j.close()
-	name := splitName(run.Plan, partition)
-	err = step(ctx, run, partition, j.From, name, func() error {
-		j.runs = disksort.NewSet(j.Views.WorkDir)
-		if err := j.split(ctx, partition, true, j.Memory); err != nil {
-			return err
-		} else if err := j.runs.Settle(ctx); err != nil {
-			return err
-		}
-		return j.publishSplit(ctx, name)
+	result := j.result(p)
+	err = do(j, &plan.Run{Plan: p, FS: fsys, SinkFS: req.SinkFS, Parallel: req.Parallel})
+	result.Read, result.Written = j.counts()
+	return result, err
+}
+
+// Split is the step that reads one old partition.
+func Split(ctx context.Context, fsys *vfs.FS, req Request, partition int) (*Result, error) {
+	result, err := runStep(ctx, fsys, req, func(j *job, run *plan.Run) error {
+		name := splitName(run.Plan, partition)
+		return step(ctx, run, partition, j.From, name, func() error {
+			j.runs = disksort.NewSet(j.Views.WorkDir)
+			if err := j.split(ctx, partition, true, j.Memory); err != nil {
+				return err
+			} else if err := j.runs.Settle(ctx); err != nil {
+				return err
+			}
+			return j.publishSplit(ctx, name)
+		})
 	})
-	result := j.result(run.Plan)
-	result.Read = j.read
+	if result != nil {
+		result.Written = 0 // the builds write the rows that it has counted
+	}
 	return result, err
 }
 
@@ -116,40 +121,32 @@ func (j *job) publishSplit(ctx context.Context, name string) error {
 
 // Build is the step that writes one new partition, once every split is done.
 func Build(ctx context.Context, fsys *vfs.FS, req Request, partition int) (*Result, error) {
-	if done, err := alreadyDone(ctx, fsys, req); done != nil || err != nil {
-		return done, err
-	}
-	j, run, err := joinPlan(ctx, fsys, req)
-	if err != nil {
-		return nil, err
-	}
-	defer j.close()
-	name := builtName(run.Plan, partition)
-	err = step(ctx, run, partition, j.To, name, func() error {
-		j.runs = disksort.NewSet(j.Views.WorkDir)
-		err := plan.Each(ctx, j.Parallel, upTo(j.From), func(ctx context.Context, old int) error {
-			name := splitName(run.Plan, old)
-			return stepMissing("split", old, stored.Blame(name, j.fetchSplit(ctx, name, partition)))
-		})
-		if err != nil {
-			return err
-		} else if err := j.runs.Settle(ctx); err != nil {
-			return err
-		}
-		j.wanted = func(ctx context.Context) error { return checkStanding(ctx, run) }
-		built, err := j.build(ctx, fsys, run.Plan, []int{partition})
-		if err != nil {
-			return err
-		}
-		data, err := stored.Seal(built[0])
-		if err != nil {
-			return err
-		}
-		return ignoreExist(fsys.WriteFile(ctx, name, data))
+	return runStep(ctx, fsys, req, func(j *job, run *plan.Run) error {
+		return step(ctx, run, partition, j.To, builtName(run.Plan, partition), func() error { return j.buildFromSplits(ctx, run, partition) })
 	})
-	result := j.result(run.Plan)
-	_, result.Written = j.counts()
-	return result, err
+}
+
+func (j *job) buildFromSplits(ctx context.Context, run *plan.Run, partition int) error {
+	j.runs = disksort.NewSet(j.Views.WorkDir)
+	err := plan.Each(ctx, j.Parallel, upTo(j.From), func(ctx context.Context, old int) error {
+		name := splitName(run.Plan, old)
+		return stepMissing("split", old, stored.Blame(name, j.fetchSplit(ctx, name, partition)))
+	})
+	if err != nil {
+		return err
+	} else if err := j.runs.Settle(ctx); err != nil {
+		return err
+	}
+	j.wanted = func(ctx context.Context) error { return checkStanding(ctx, run) }
+	built, err := j.build(ctx, run.FS, run.Plan, []int{partition})
+	if err != nil {
+		return err
+	}
+	data, err := stored.Seal(built[0])
+	if err != nil {
+		return err
+	}
+	return ignoreExist(run.FS.WriteFile(ctx, builtName(run.Plan, partition), data))
 }
 
 // checkStanding stops a build that has outlived its plan, as a scheduler's straggler
@@ -196,29 +193,26 @@ func (j *job) fetchSplit(ctx context.Context, name string, partition int) error 
 
 // Commit is the last step, once every build is done.
 func Commit(ctx context.Context, fsys *vfs.FS, req Request) (*Result, error) {
-	if done, err := alreadyDone(ctx, fsys, req); done != nil || err != nil {
-		return done, err
-	}
-	j, run, err := joinPlan(ctx, fsys, req)
-	if err != nil {
-		return nil, err
-	}
-	return j.result(run.Plan), run.Apply(ctx, func(ctx context.Context, _ plan.Stage) error {
-		built := make([][]stateengine.Ref, j.To)
-		err := plan.Each(ctx, j.Parallel, upTo(j.To), func(ctx context.Context, partition int) error {
-			name := builtName(run.Plan, partition)
-			data, err := stored.ReadMetadata(ctx, fsys, name)
-			if err != nil {
-				return stepMissing("build", partition, err)
-			}
-			if built[partition], err = stored.Unseal[[]stateengine.Ref](data); err == nil && len(built[partition]) != len(j.Stores) {
-				err = format.Malformedf("it names %d stores of %d", len(built[partition]), len(j.Stores))
-			}
-			return stored.Blame(name, err)
-		})
-		if err != nil {
-			return err
-		}
-		return j.commit(ctx, run, j.byStore(built))
+	return runStep(ctx, fsys, req, func(j *job, run *plan.Run) error {
+		return run.Apply(ctx, func(ctx context.Context, _ plan.Stage) error { return j.commitBuilt(ctx, run) })
 	})
+}
+
+func (j *job) commitBuilt(ctx context.Context, run *plan.Run) error {
+	built := make([][]stateengine.Ref, j.To)
+	err := plan.Each(ctx, j.Parallel, upTo(j.To), func(ctx context.Context, partition int) error {
+		name := builtName(run.Plan, partition)
+		data, err := stored.ReadMetadata(ctx, run.FS, name)
+		if err != nil {
+			return stepMissing("build", partition, err)
+		}
+		if built[partition], err = stored.Unseal[[]stateengine.Ref](data); err == nil && len(built[partition]) != len(j.Stores) {
+			err = format.Malformedf("it names %d stores of %d", len(built[partition]), len(j.Stores))
+		}
+		return stored.Blame(name, err)
+	})
+	if err != nil {
+		return err
+	}
+	return j.commit(ctx, run, j.byStore(built))
 }

@@ -36,6 +36,8 @@ type Entry[T any] struct {
 	Litter bool
 	// Void says that it is litter of the second kind.
 	Void bool
+	// Proven says that it is a commit whose file is lost. See [Survey.WithProvenCommits].
+	Proven bool
 }
 
 // Get returns the entry of a batch, unless there is none or it is litter.

@@ -75,6 +75,16 @@ func (s *Survey) readDescriptions(ctx context.Context) error {
 	return err
 }
 
+// Metadata returns what a file of operator metadata says. It is zero if the file has a fault.
+func (s *Survey) Metadata(name string) schemafile.Operator {
+	for _, files := range s.operators {
+		if i := slices.IndexFunc(files, func(m metadataFile) bool { return m.name == name }); i >= 0 {
+			return files[i].Operator
+		}
+	}
+	return schemafile.Operator{}
+}
+
 // schema returns a schema file that ought to be there.
 func (s *Survey) schema(name string) (schemafile.File, error) {
 	if file, ok := s.schemas[name]; ok {

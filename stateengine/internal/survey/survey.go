@@ -163,6 +163,14 @@ func (s *Survey) Moved(ctx context.Context) (bool, error) {
 	return !slices.Equal(now, s.listed), nil
 }
 
+// WithoutOffsets returns a survey that lacks an offsets entry, and its fault.
+func (s *Survey) WithoutOffsets(name string) *Survey {
+	rest := *s
+	rest.Offsets = slices.DeleteFunc(slices.Clone(s.Offsets), func(e Entry[batchlog.Offsets]) bool { return e.Name == name })
+	rest.Faults = slices.DeleteFunc(slices.Clone(s.Faults), func(f Fault) bool { return f.Name == name })
+	return &rest
+}
+
 // Fault returns the Err of a file's fault, or nil.
 func (s *Survey) Fault(name string) error {
 	for _, f := range s.Faults {

@@ -50,6 +50,12 @@ func Write(w io.Writer, in *admin.Inspection) error {
 	return page.Execute(w, in)
 }
 
+// IsPage reports whether r starts as a page of Write's does.
+func IsPage(r io.Reader) bool {
+	head, _ := io.ReadAll(io.LimitReader(r, 256))
+	return strings.Contains(string(head), `<meta name="generator" content="holdfast inspect">`)
+}
+
 const (
 	listedBatches = 10
 	// The plot's edges, in a drawing 900 wide.

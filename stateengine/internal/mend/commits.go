@@ -1,0 +1,44 @@
+package mend
+
+import (
+	"slices"
+
+	"github.com/holdfast/holdfast/stateengine/internal/audit"
+	"github.com/holdfast/holdfast/stateengine/internal/batchlog"
+	"github.com/holdfast/holdfast/stateengine/internal/layout"
+	"github.com/holdfast/holdfast/stateengine/internal/survey"
+)
+
+// hasProvenCommits reports whether some lost commit, up to a batch, can be written again.
+func (p *planner) hasProvenCommits(upTo int64) bool {
+	return slices.ContainsFunc(p.Commits, func(e survey.Entry[batchlog.Commit]) bool { return e.Proven && e.Batch <= upTo })
+}
+
+// isProvenLoss reports whether a finding is the loss of such commits.
+func (p *planner) isProvenLoss(f audit.Finding) bool {
+	dir, batch, _ := parseEntry(f.Path)
+	e, _ := p.Commits.Get(batch)
+	return f.Path == layout.Commits && p.hasProvenCommits(p.last) || f.Code == audit.LogGap && dir == layout.Commits && e.Proven
+}
+
+// restoreCommits writes again the lost commits of the batches that stay.
+func (p *planner) restoreCommits() error {
+	for _, e := range p.Commits {
+		if !e.Proven || e.Batch < p.first || e.Batch > p.last {
+			continue
+		}
+		commit := *e.Value
+		data, err := commit.Encode()
+		if err != nil {
+			return err
+		}
+		p.replace(e.Name, data)
+		p.note("Writes lost commits again, up to batch %d. The offsets of the batch after each prove it, and have its watermark.", p.last)
+	}
+	for _, f := range p.verdict.Findings {
+		if p.isProvenLoss(f) {
+			p.resolved[f.Path] = true
+		}
+	}
+	return nil
+}

@@ -1,0 +1,59 @@
+package mend_test
+
+import (
+	"path"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/holdfast/holdfast/internal/testenv"
+	"github.com/holdfast/holdfast/stateengine"
+	dt "github.com/holdfast/holdfast/stateengine/internal/damagetest"
+	"github.com/holdfast/holdfast/stateengine/internal/survey"
+)
+
+func TestLostCommitsComeBackAsSparkWroteThem(t *testing.T) {
+	for name := range dt.Spread(slices.Values(testenv.CorpusCases(t)), 3, 1) {
+		t.Run(name, func(t *testing.T) {
+			sound := dt.Corpus(t, name)
+			original, err := survey.Take(t.Context(), sound.Mount(t))
+			dt.Must(t, err)
+			fsys, opts := sound.Without(func(name string) bool { return path.Dir(name) == "commits" }).Mount(t), options()
+			planned := original.Offsets.Batches()
+			last := planned[len(planned)-1] - 1
+			opts.ToBatch = &last
+			repair(t, fsys, opts)
+			dt.WantSound(t, fsys, last)
+			restored := dt.Read(t, fsys)
+			for _, commit := range restored.Names("commits/*") {
+				// Spark 4.0 spells the ids that format v1 lacks as an empty object, and 4.1 as null.
+				want := strings.NewReplacer(`,"stateUniqueIds":null`, "", `,"stateUniqueIds":{}`, "").Replace(string(sound[commit]))
+				if got := string(restored[commit]); got != want {
+					t.Errorf("%s = %s, and Spark wrote %s", commit, got, sound[commit])
+				}
+			}
+		})
+	}
+}
+
+func TestCommitsThatCannotBeProvedStayLost(t *testing.T) {
+	ours := dt.Own(t, stateengine.Engine{}, 5)
+	retried := dt.Corpus(t, "rocksdb-changelog-v2")
+	for _, name := range retried.Names("state/0/1/*.changelog") {
+		version, _, _ := strings.Cut(name, "_")
+		retried[version+"_00000000-0000-4000-8000-000000000000.changelog"] = retried[name]
+	}
+	for name, files := range map[string]dt.Files{"ours": ours, "two attempts at each version": retried} {
+		t.Run(name, func(t *testing.T) {
+			files.Delete("commits/*")
+			fsys, opts := files.Mount(t), options()
+			if report := dt.Verify(t, fsys); report.LoadableBatch != nil || report.Remedy.Possible {
+				t.Errorf("verify offers %+v: %s", report.Remedy, dt.Spell(report))
+			}
+			opts.ToBatch = new(int64(3))
+			if need := refusal(t, fsys, opts); need.ToBatch != nil || !strings.Contains(need.Reason, "do not prove") {
+				t.Errorf("refused with %+v", need)
+			}
+		})
+	}
+}

@@ -1,0 +1,121 @@
+package survey
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/holdfast/holdfast/stateengine"
+	"github.com/holdfast/holdfast/stateengine/internal/batchlog"
+	"github.com/holdfast/holdfast/stateengine/internal/layout"
+	"github.com/holdfast/holdfast/stateengine/internal/stored"
+)
+
+// LostCommitLog returns the damage of having no commit at all, where the offsets
+// show that there was one. It is nil for Spark 2.1, which wrote none.
+func (s *Survey) LostCommitLog() error {
+	if len(s.Commits.Batches()) > 0 {
+		return nil
+	}
+	for _, e := range slices.Backward(s.Offsets) {
+		if e.Value != nil && !e.Litter && e.Batch > 0 && len(e.Value.Conf) > 0 {
+			return stored.Corruptf(layout.Commits, "every commit is missing, though the offsets show that batch %d was committed", e.Batch-1)
+		}
+	}
+	return nil
+}
+
+// WithProvenCommits returns a survey that also has those of Spark's newest commits
+// which are lost, and whose content the other files prove. They leave no gap.
+func (s *Survey) WithProvenCommits() *Survey {
+	var proven Log[batchlog.Commit]
+	add := func(batch int64) bool {
+		commit := s.proveCommit(batch)
+		if commit != nil {
+			proven = append(proven, Entry[batchlog.Commit]{Batch: batch, Name: layout.Numbered(layout.Commits, batch), Value: commit, Proven: true})
+		}
+		return commit != nil
+	}
+	if committed := s.Commits.Batches(); len(committed) > 0 {
+		for batch := committed[len(committed)-1] + 1; add(batch); {
+			batch++
+		}
+	} else {
+		for _, batch := range slices.Backward(s.Offsets.Batches()) {
+			if !add(batch) && len(proven) > 0 {
+				break
+			}
+		}
+	}
+	if len(proven) == 0 {
+		return s
+	}
+	mended := *s
+	mended.Commits = slices.Concat(s.Commits, proven)
+	mended.Commits.sort()
+	return &mended
+}
+
+// proveCommit returns what a batch's commit held, or nil. Spark plans a batch only
+// after the one before has committed, and gives it that commit's watermark. One
+// of our own commits has digests, which nothing else can vouch for.
+func (s *Survey) proveCommit(batch int64) *batchlog.Commit {
+	own, _ := s.Offsets.Get(batch)
+	next, _ := s.Offsets.Get(batch + 1)
+	if own.Value == nil || next.Value == nil || !follows(next.Value, own.Value) {
+		return nil
+	}
+	b, before := s.At(batch), s.Commits.nearest(batch)
+	commit := &batchlog.Commit{NextWatermarkMs: next.Value.WatermarkMs, FormatV2: b.FormatV2}
+	var refs []stateengine.Ref
+	for _, store := range b.Stores() {
+		for partition := range store.Partitions {
+			ref := stateengine.Ref{Store: store.ID(partition), Version: batch + 1}
+			var ok bool
+			if ref.ID, ok = s.onlyAttempt(ref); !ok || (ref.ID != "") != b.FormatV2 {
+				return nil
+			}
+			refs = append(refs, ref)
+		}
+	}
+	if len(refs) == 0 { // only another commit can tell the format
+		if before == nil || len(before.IDs) > 0 {
+			return nil
+		}
+		commit.FormatV2 = before.FormatV2
+	}
+	if commit.FormatV2 {
+		marked := batchlog.Commit{Holdfast: &batchlog.CommitMark{}}
+		marked.SetRefs(refs)
+		commit.IDs = marked.IDs
+	}
+	if before != nil && (before.FormatV2 != commit.FormatV2 || len(before.IDs) != len(commit.IDs)) {
+		return nil
+	}
+	return commit
+}
+
+// follows reports whether a Spark that keeps commits wrote one entry after another.
+func follows(next, own *batchlog.Offsets) bool {
+	count, recorded := own.Partitions()
+	nextCount, _ := next.Partitions()
+	return own.Holdfast == nil && next.Holdfast == nil && recorded && count == nextCount &&
+		next.Digest != own.Digest && next.TimestampMs >= own.TimestampMs
+}
+
+// onlyAttempt returns the id of a version's files, which is empty in format v1. It
+// returns false if there are none, or if a file or a sidecar shows another attempt.
+func (s *Survey) onlyAttempt(ref stateengine.Ref) (id string, ok bool) {
+	files := s.stores[ref.Store]
+	i := slices.IndexFunc(files, func(f File) bool { return f.Version == ref.Version })
+	if i < 0 {
+		return "", false
+	}
+	id, prefix := files[i].ID, fmt.Sprintf("%s/%d_", ref.Store, ref.Version)
+	for at, _ := s.search(prefix); at < len(s.Files) && strings.HasPrefix(s.Files[at].Name, prefix); at++ {
+		if !strings.HasPrefix(s.Files[at].Name, prefix+id+".") {
+			return "", false
+		}
+	}
+	return id, true
+}
