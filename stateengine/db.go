@@ -10,6 +10,7 @@ import (
 
 	"github.com/holdfast/holdfast/stateengine/internal/fence"
 	"github.com/holdfast/holdfast/stateengine/internal/kv"
+	"github.com/holdfast/holdfast/stateengine/internal/private"
 	"github.com/holdfast/holdfast/stateengine/internal/stored"
 	"github.com/holdfast/holdfast/vfs"
 )
@@ -17,6 +18,7 @@ import (
 // A DB is one process's stores of one checkpoint. Each is loaded when it is
 // first used. A DB is safe for concurrent use.
 type DB struct {
+	dbHandle
 	files  stored.Files
 	opts   Options
 	engine localEngine
@@ -30,6 +32,8 @@ type DB struct {
 	mu     sync.Mutex
 	stores map[string]*store // by folder; nil once closed
 }
+
+type dbHandle = private.Handle[private.DB[ReadOptions]]
 
 var errClosed = fmt.Errorf("the DB is closed: %w", vfs.ErrClosed)
 
@@ -51,6 +55,11 @@ func Open(fsys *vfs.FS, opts *Options) (*DB, error) {
 			return nil, err
 		}
 	}
+	read := db.opts.ReadOptions
+	if opts == nil || opts.Budget == nil {
+		read.Budget = nil
+	}
+	db.dbHandle = private.Hold(private.DB[ReadOptions]{Storage: fsys, ReadOptions: read, SetEpoch: db.setEpoch})
 	db.life, db.kill = context.WithCancel(context.Background())
 	db.chores.init()
 	return db, nil
@@ -83,23 +92,7 @@ func (db *DB) Preload(ctx context.Context, ref Ref) error {
 	return err
 }
 
-// Unload frees a store's memory and its open RocksDB, as being idle does. It
-// waits for an open transaction as Begin does.
-func (db *DB) Unload(ctx context.Context, id StoreID) error {
-	s, err := db.acquire(ctx, Ref{Store: id})
-	if err != nil {
-		return err
-	}
-	defer s.release()
-	s.unload()
-	return nil
-}
-
-// SetEpoch says under which writer of package checkpoint this process works.
-// Once a later one exists, maintenance stops with [ErrFenced]. An epoch never
-// falls: for one below the DB's, the error matches ErrFenced. Package checkpoint
-// calls it.
-func (db *DB) SetEpoch(epoch int64) error {
+func (db *DB) setEpoch(epoch int64) error {
 	for {
 		if old := db.epoch.Load(); epoch <= old || db.epoch.CompareAndSwap(old, epoch) {
 			return db.checkEpoch(epoch)

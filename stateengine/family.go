@@ -67,12 +67,22 @@ func (f *Family) DeleteRange(start, end []byte) error {
 	return nil
 }
 
-// OpenFamily returns a column family, and creates it if it is new. The store
-// must have been created with [Format].Families.
+// OpenFamily returns a column family, or [ErrNoFamily].
+func (t *Txn) OpenFamily(name string) (*Family, error) {
+	rows, err := t.session.existing(name)
+	if err != nil {
+		return nil, err
+	}
+	return &Family{*rows, t}, nil
+}
+
+// CreateFamily adds a column family, or fails with vfs.ErrExist. The store must
+// have been created with [Format].Families. In a checkpoint, declare the family
+// in its Store instead: a batch refuses any other.
 //
 // Spark finds families only in snapshots, so a commit that creates or drops one
 // publishes a snapshot before it returns.
-func (t *Txn) OpenFamily(name string) (*Family, error) {
+func (t *Txn) CreateFamily(name string) (*Family, error) {
 	if err := t.session.enter(&t.Rows); err != nil {
 		return nil, err
 	}
@@ -82,19 +92,17 @@ func (t *Txn) OpenFamily(name string) (*Family, error) {
 		ref.MaxFamilyID = max(ref.MaxFamilyID, id)
 	}
 	switch _, exists := ref.Families[name]; {
-	case name == defaultFamily:
-		return &t.Family, nil
-	case exists:
+	case exists || name == defaultFamily:
+		return nil, fmt.Errorf("%s: the family %q: %w", ref.Store, name, vfs.ErrExist)
 	case len(ref.Families) == 0:
 		return nil, fmt.Errorf("%w: %s was created without column families", vfs.ErrUnsupported, ref.Store)
 	case name == "" || !utf8.ValidString(name):
 		return nil, fmt.Errorf("%w: the family name %q", vfs.ErrInvalid, name)
 	case ref.MaxFamilyID == math.MaxInt16:
 		return nil, fmt.Errorf("%w: %s has used up its %d family ids", vfs.ErrInvalid, ref.Store, ref.MaxFamilyID)
-	default:
-		ref.MaxFamilyID++
-		ref.Families[name], t.needsSnapshot = ref.MaxFamilyID, true
 	}
+	ref.MaxFamilyID++
+	ref.Families[name], t.needsSnapshot = ref.MaxFamilyID, true
 	return &Family{t.session.rows(name), t}, nil
 }
 
@@ -132,7 +140,6 @@ func (s *session) familyNames() []string {
 	return slices.Sorted(maps.Keys(s.ref.Families))
 }
 
-// existing returns a family without creating it.
 func (s *session) existing(name string) (*Rows, error) {
 	if err := s.enter(&Rows{}); err != nil {
 		return nil, err

@@ -16,9 +16,32 @@ import (
 
 func openFamily(t *testing.T, txn *stateengine.Txn, name string) *stateengine.Family {
 	t.Helper()
-	family, err := txn.OpenFamily(name)
+	family, err := openOrCreate(txn, name)
 	must(t, err)
 	return family
+}
+
+func openOrCreate(txn *stateengine.Txn, name string) (*stateengine.Family, error) {
+	if slices.Contains(txn.Families(), name) {
+		return txn.OpenFamily(name)
+	}
+	return txn.CreateFamily(name)
+}
+
+func TestOnlyCreateFamilyCreates(t *testing.T) {
+	p := newFixture(t, stateengine.Engine{}, "hfsnap").start()
+	txn := p.begin(stateengine.Empty(stateengine.StoreID{}, &stateengine.Format{Families: true}))
+	_, err := txn.OpenFamily("typo")
+	wantError(t, err, stateengine.ErrNoFamily, `"typo"`)
+	_, err = txn.CreateFamily("new")
+	must(t, err)
+	for _, name := range []string{"new", "default"} {
+		_, err = txn.CreateFamily(name)
+		wantError(t, err, vfs.ErrExist, name)
+	}
+	if got := txn.Families(); !slices.Equal(got, []string{"default", "new"}) {
+		t.Errorf("families = %q", got)
+	}
 }
 
 func TestChangedFamiliesPublishASnapshot(t *testing.T) {

@@ -96,7 +96,7 @@ func (f *fixture) start() *process {
 	db, err := stateengine.Open(fsys, &opts)
 	must(f.t, err)
 	f.t.Cleanup(func() { must(f.t, errors.Join(db.Close(), fsys.Close())) })
-	db.Pause()
+	db.PauseMaintenance()
 	return &process{db, f.t, faults}
 }
 
@@ -141,7 +141,7 @@ func (p *process) commit(from stateengine.Ref, rows contents) stateengine.Ref {
 		must(p.t, txn.Put([]byte(key), []byte(value)))
 	}
 	ref := p.finish(txn)
-	_ = p.Await(p.t.Context()) // it would repeat an earlier failure that the test has caused
+	_ = p.AwaitMaintenance(p.t.Context()) // it would repeat an earlier failure that the test has caused
 	return ref
 }
 

@@ -112,7 +112,7 @@ func TestMaintainHeedsItsContextBehindStalledUploads(t *testing.T) {
 		}
 		pause, gate := faultfs.Pause(faultfs.Create, "*.hfsnap")
 		p.faults.Add(pause)
-		p.Resume()
+		p.ResumeMaintenance()
 		synctest.Wait()
 
 		release := time.AfterFunc(time.Hour, gate.Release)
@@ -122,7 +122,7 @@ func TestMaintainHeedsItsContextBehindStalledUploads(t *testing.T) {
 			t.Fatalf("Maintain = %v, and only once the uploads had gone on", err)
 		}
 		gate.Release()
-		if must(t, p.Await(t.Context())); len(f.files(".hfsnap")) != 40 {
+		if must(t, p.AwaitMaintenance(t.Context())); len(f.files(".hfsnap")) != 40 {
 			t.Errorf("%d snapshots, want 40", len(f.files(".hfsnap")))
 		}
 	})
@@ -150,7 +150,7 @@ func TestRefThatLostItsMaxFamilyIDMixesNoFamilies(t *testing.T) {
 	ref.MaxFamilyID = 0
 	txn := p.begin(ref)
 	must(t, txn.Put([]byte("key"), []byte("value")))
-	family, err := txn.OpenFamily("other")
+	family, err := txn.CreateFamily("other")
 	must(t, err)
 	wantRows(t, &family.Rows, contents{})
 }

@@ -14,21 +14,23 @@ const (
 	longestRetry = time.Minute
 )
 
-// Pause stops maintenance from touching the storage until [DB.Resume]. What is
-// under way finishes. Snapshots are still taken locally, and the newest waits.
-func (db *DB) Pause() { db.chores.paused.Store(true) }
+// PauseMaintenance keeps snapshots and retention off the storage until
+// [DB.ResumeMaintenance]. What is under way finishes, and transactions go on.
+// Snapshots are still taken locally, and the newest waits.
+func (db *DB) PauseMaintenance() { db.chores.paused.Store(true) }
 
-// Resume undoes Pause.
-func (db *DB) Resume() {
+// ResumeMaintenance undoes [DB.PauseMaintenance].
+func (db *DB) ResumeMaintenance() {
 	db.chores.paused.Store(false)
 	for _, s := range db.allStores() {
 		s.maintainSoon()
 	}
 }
 
-// Await returns once no background work is running or ready to run. It reports
-// each store whose last snapshot or collection failed; those are retried later.
-func (db *DB) Await(ctx context.Context) error {
+// AwaitMaintenance returns once no background work is running or ready to run.
+// It reports each store whose last snapshot or collection failed; those are
+// retried later.
+func (db *DB) AwaitMaintenance(ctx context.Context) error {
 	if err := db.chores.await(ctx); err != nil {
 		return err
 	}

@@ -73,7 +73,7 @@ func (m *model) restart() {
 		m.opts.WorkDir = m.t.TempDir()
 	}
 	if m.process = m.start(); m.chance(2) {
-		m.process.Resume()
+		m.process.ResumeMaintenance()
 	}
 }
 
@@ -152,7 +152,7 @@ func (m *model) transact(from version, hasFamilies bool) {
 		if hasFamilies && m.chance(2) {
 			name = fmt.Sprint("family", m.rand.IntN(3))
 		}
-		family, err := txn.OpenFamily(name)
+		family, err := openOrCreate(txn, name)
 		must(m.t, err)
 		if want[name] == nil {
 			want[name] = contents{}

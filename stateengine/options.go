@@ -19,6 +19,7 @@ type Engine = kv.Engine
 // Options configures [Open]. A nil *Options means the defaults.
 type Options struct {
 	ReadOptions
+	// Engine holds the rows of loaded stores. The default is the memory engine.
 	Engine Engine
 
 	// SnapshotEvery is the number of versions between snapshots, 10 by default.
@@ -41,6 +42,8 @@ type Options struct {
 
 // ReadOptions is the part of [Options] that also applies to a [View].
 type ReadOptions struct {
+	_ [0]func() // not comparable, so that it can gain any field
+
 	// WorkDir is a local folder for RocksDB and for spilling. Where it survives
 	// a restart, no SST that it holds is downloaded again. Processes may share
 	// one. By default it is in the system's temporary folder, and Close removes it.
@@ -54,8 +57,8 @@ type ReadOptions struct {
 	DisableRepair bool
 	// MaxRepairReplay is the most changelogs that such a load replays, 1,000 by default.
 	MaxRepairReplay int
-	// VerifyOneIn is the share of reads that check their row, in a store that
-	// has row checksums. By default every read does.
+	// VerifyOneIn is N, where one read in N checks its row, in a store that has
+	// row checksums. The default is 1: every read does.
 	VerifyOneIn int
 
 	// Logger hears of repairs, unverified files and failed maintenance. By

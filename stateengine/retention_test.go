@@ -7,6 +7,7 @@ import (
 
 	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/internal/fence"
+	"github.com/holdfast/holdfast/stateengine/internal/private"
 	"github.com/holdfast/holdfast/vfs/faultfs"
 )
 
@@ -224,15 +225,15 @@ func TestFencedProcessPublishesAndDeletesNothing(t *testing.T) {
 		epoch, err := fence.Acquire(t.Context(), f.disk)
 		must(t, err)
 		p := f.start()
-		must(t, p.SetEpoch(int64(epoch)))
+		must(t, private.Of(p.DB).SetEpoch(int64(epoch)))
 		refs := p.grow(nil, 7)
 		ref := p.commit(refs[7], nil)
 		must(t, p.Retain(stateengine.Retention{Head: ref, Oldest: 8, Epoch: int64(epoch)}))
 
 		epoch, err = fence.Acquire(t.Context(), f.disk)
 		must(t, err)
-		must(t, p.SetEpoch(int64(epoch))) // work from the old epoch stays fenced
-		wantError(t, p.SetEpoch(int64(epoch)-1), stateengine.ErrFenced)
+		must(t, private.Of(p.DB).SetEpoch(int64(epoch))) // work from the old epoch stays fenced
+		wantError(t, private.Of(p.DB).SetEpoch(int64(epoch)-1), stateengine.ErrFenced)
 		wantError(t, p.Retain(stateengine.Retention{Head: ref, Oldest: 8, Epoch: int64(epoch) - 1}), stateengine.ErrFenced)
 		before := f.files(".crc")
 		wantError(t, p.Maintain(t.Context()), stateengine.ErrFenced)

@@ -174,7 +174,7 @@ func TestFailedUploadGoesOnWhereItStopped(t *testing.T) {
 	ref := p.commit(p.commit(stateengine.Ref{}, contents{"k": "v"}), nil)
 	p.faults.Add(faultfs.Fail(faultfs.Create, "*.zip").Times(1))
 	wantError(t, p.Maintain(t.Context()), faultfs.ErrInjected)
-	wantError(t, p.Await(t.Context()), faultfs.ErrInjected)
+	wantError(t, p.AwaitMaintenance(t.Context()), faultfs.ErrInjected)
 	if m := p.Metrics(); m.MaintenanceFailures != 1 || m.SnapshotLag != 2 || !f.log.contains("maintenance failed") {
 		t.Errorf("the failure does not show: %+v", m)
 	}
@@ -189,11 +189,11 @@ func TestFailedUploadIsRetriedByItself(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, stateengine.Engine{}, "hfsnap")
 		p := f.start()
-		p.Resume()
+		p.ResumeMaintenance()
 		p.faults.Add(faultfs.Fail(faultfs.Create, "*.hfsnap").Times(3))
 		ref := p.commit(p.commit(stateengine.Ref{}, contents{"k": "v"}), nil)
 		time.Sleep(time.Minute) // of the bubble's clock
-		must(t, p.Await(t.Context()))
+		must(t, p.AwaitMaintenance(t.Context()))
 		if m := p.Metrics(); m.MaintenanceFailures != 3 || !f.exists(fileOf(ref, "hfsnap")) {
 			t.Errorf("%+v, and the files %q", m, f.files(""))
 		}
@@ -273,7 +273,7 @@ func TestMaintainReportsOnceASnapshotThatWasNotTaken(t *testing.T) {
 	refs := p.grow(nil, 1)
 	must(t, os.RemoveAll(f.opts.WorkDir))
 	p.commit(refs[1], contents{"key002": "value", "last": "2"})
-	for _, err := range []error{p.Await(t.Context()), p.Maintain(t.Context())} {
+	for _, err := range []error{p.AwaitMaintenance(t.Context()), p.Maintain(t.Context())} {
 		if wantError(t, err, syscall.ENOENT, "snapshot of version 2"); errors.Is(err, vfs.ErrNotExist) {
 			t.Errorf("a local file passes for a stored one: %v", err)
 		}
@@ -304,11 +304,11 @@ func TestStandbyCatchesUpWithoutWriting(t *testing.T) {
 		f.opts.SnapshotEvery = 4
 		refs := f.start().grow(nil, 7)
 		standby := f.start()
-		standby.Resume()
+		standby.ResumeMaintenance()
 		must(t, standby.Preload(t.Context(), refs[5]))
 		standby.faults.Add(faultfs.Fail(faultfs.Open, "*."+f.snapshot))
 		must(t, standby.Preload(t.Context(), refs[7]))
-		must(t, standby.Await(t.Context()))
+		must(t, standby.AwaitMaintenance(t.Context()))
 		calls := standby.faults.Calls()
 		wantRows(t, &standby.begin(refs[7]).Rows, upTo(7))
 		if standby.faults.Calls(faultfs.Create, faultfs.Remove) != 0 || standby.faults.Calls() != calls {

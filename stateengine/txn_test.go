@@ -241,7 +241,7 @@ func TestMisuseIsRefused(t *testing.T) {
 	wantError(t, txn.Put([]byte(strings.Repeat("k", 16<<20+1)), nil), vfs.ErrInvalid, `limit "key"`)
 	_, err = txn.Count()
 	wantError(t, err, errors.ErrUnsupported, "TrackRows")
-	_, err = txn.OpenFamily("extra")
+	_, err = txn.CreateFamily("extra")
 	wantError(t, err, errors.ErrUnsupported, "without column families")
 	f.check(p.finish(txn), contents{})
 }

@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 
 	"github.com/holdfast/holdfast/stateengine/internal/changelog"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
+	"github.com/holdfast/holdfast/stateengine/internal/private"
 	"github.com/holdfast/holdfast/stateengine/internal/snapshot"
 	"github.com/holdfast/holdfast/stateengine/internal/stack"
 	"github.com/holdfast/holdfast/stateengine/internal/stored"
@@ -25,8 +25,11 @@ import (
 // Once a read has failed, so does every later one. Open the view again.
 type View struct {
 	Rows
+	viewHandle
 	cancel context.CancelFunc
 }
+
+type viewHandle = private.Handle[private.View[Row]]
 
 // ViewOptions configures [OpenView]. A nil *ViewOptions means the defaults.
 type ViewOptions struct {
@@ -62,7 +65,9 @@ func OpenView(ctx context.Context, fsys *vfs.FS, ref Ref, opts *ViewOptions) (*V
 		cancel()
 		return nil, err
 	}
-	return &View{newSession(r, l.opts, l.meter).rows(defaultFamily), cancel}, nil
+	s := newSession(r, l.opts, l.meter)
+	allFamilies := &Rows{session: s}
+	return &View{s.rows(defaultFamily), private.Hold(private.View[Row]{ScanAll: allFamilies.Scan}), cancel}, nil
 }
 
 // OpenFamily returns a column family, or [ErrNoFamily].
@@ -73,10 +78,6 @@ func (v *View) Families() []string { return v.session.familyNames() }
 
 // Ref returns the view's version, with the families that its snapshot names.
 func (v *View) Ref() Ref { return v.session.ref.clone() }
-
-// ScanAll is Scan for the rows of all families at once. In a store with
-// families, each key starts with its family's id, in two little-endian bytes.
-func (v *View) ScanAll() iter.Seq2[Row, error] { return (&Rows{session: v.session}).Scan() }
 
 // Close frees the view. A second Close does nothing.
 func (v *View) Close() error {

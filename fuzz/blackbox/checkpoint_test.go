@@ -2,6 +2,7 @@ package blackbox
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -61,9 +62,9 @@ func written(t testing.TB, engine stateengine.Engine) (files []file) {
 		Partitions: partitions, Now: func() time.Time { return time.UnixMilli(1e12) },
 	})
 	must(t, err)
-	c.DB().Pause()
+	c.DB().PauseMaintenance()
 	for n := range lastBatch + 1 {
-		batch, err := c.Begin(ctx, func([]string) ([]string, error) { return []string{strconv.Itoa(n)}, nil })
+		batch, err := c.Begin(ctx, func(context.Context, checkpoint.PlanInput) ([]string, error) { return []string{strconv.Itoa(n)}, nil })
 		must(t, err)
 		txnOf := func(operator, partition int, err error) *stateengine.Txn {
 			must(t, err)
@@ -83,7 +84,7 @@ func written(t testing.TB, engine stateengine.Engine) (files []file) {
 				must(t, txn.Put(key, value))
 			}
 
-			partition, err = checkpoint.PartitionOf([]byte(w.Word), partitions)
+			partition, err = checkpoint.Schema{}.Partition([]byte(w.Word), partitions)
 			list, err := txnOf(1, partition, err).OpenFamily("list")
 			must(t, err)
 			must(t, list.Merge([]byte(w.Word), []byte{byte(n)}))

@@ -3,6 +3,7 @@ package blackbox
 import (
 	"archive/zip"
 	"bytes"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -166,7 +167,7 @@ func TestLengthBeyondTheEndOfTheFileIsDamage(t *testing.T) {
 }
 
 func plan(offset string) checkpoint.Plan {
-	return func([]string) ([]string, error) { return []string{offset}, nil }
+	return func(context.Context, checkpoint.PlanInput) ([]string, error) { return []string{offset}, nil }
 }
 
 func TestWriterStoresNothingThatItsLimitsWouldRefuse(t *testing.T) {
@@ -189,7 +190,7 @@ func TestWriterStoresNothingThatItsLimitsWouldRefuse(t *testing.T) {
 			c, err := checkpoint.Open(ctx, fsys, stores, opts)
 			must(t, err)
 			defer c.Close(ctx)
-			c.DB().Pause()
+			c.DB().PauseMaintenance()
 			_, err = c.Begin(ctx, plan(strings.Repeat("x", 2000)))
 			wantLimit(t, "a long offset", err, "log-entry")
 

@@ -28,7 +28,7 @@ func (p *program) start(ctx context.Context) (err error) {
 	opts := &checkpoint.Options{Options: p.options, Partitions: partitions, KeepBatches: keepBatches}
 	opts.SnapshotEvery = snapshotEvery
 	if p.process, err = checkpoint.Open(ctx, p.connect(), declaration(p.done), opts); err == nil {
-		p.process.DB().Pause() // step does the maintenance, so that every run makes the same calls
+		p.process.DB().PauseMaintenance() // step does the maintenance, so that every run makes the same calls
 		p.openedAt = p.done
 	}
 	return err

@@ -1,6 +1,7 @@
 package enumeration
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"iter"
@@ -160,10 +161,10 @@ func (r rows) String() string {
 }
 
 // nextOffset plans batch N to end at offset N.
-func nextOffset(start []string) ([]string, error) {
-	if len(start) == 0 {
+func nextOffset(_ context.Context, input checkpoint.PlanInput) ([]string, error) {
+	if len(input.Start) == 0 {
 		return []string{"0"}, nil
 	}
-	n, err := strconv.Atoi(start[0])
+	n, err := strconv.Atoi(input.Start[0])
 	return []string{strconv.Itoa(n + 1)}, err
 }

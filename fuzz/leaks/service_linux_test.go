@@ -38,7 +38,7 @@ func newService(t *testing.T, m machine, engine stateengine.Engine) *service {
 	s := &service{machine: m, t: t, engine: engine}
 	for n := range 40 {
 		key := fmt.Append(nil, "key", n)
-		partition, err := checkpoint.PartitionOf(key, partitions)
+		partition, err := checkpoint.Schema{}.Partition(key, partitions)
 		must(t, err)
 		s.keys[partition] = append(s.keys[partition], key)
 	}
@@ -85,7 +85,7 @@ func (s *service) round() {
 // change begins a batch, and uses each store in every way.
 func (s *service) change(c *checkpoint.Checkpoint) (*checkpoint.Batch, *stateengine.Txn) {
 	ctx := s.ctx
-	batch, err := c.Begin(ctx, func([]string) ([]string, error) { return []string{"more"}, nil })
+	batch, err := c.Begin(ctx, func(context.Context, checkpoint.PlanInput) ([]string, error) { return []string{"more"}, nil })
 	must(s.t, err)
 	var txn *stateengine.Txn
 	for partition, keys := range s.keys {
@@ -131,6 +131,11 @@ func (s *service) duringScan(rows iter.Seq2[stateengine.Row, error], end func())
 	s.t.Fatal("the scan outlived its handle")
 }
 
+// displace frees a loaded store, by loading an empty one in its place.
+func (s *service) displace(db *stateengine.DB, id stateengine.StoreID) error {
+	return db.Preload(s.ctx, stateengine.Empty(id, nil))
+}
+
 // serve uses the lasting checkpoint.
 func (s *service) serve() {
 	ctx, db := s.ctx, s.lasting.DB()
@@ -147,9 +152,9 @@ func (s *service) serve() {
 
 	// How many files an open RocksDB has depends on when it compacts.
 	for partition := range partitions {
-		must(s.t, db.Unload(ctx, stateengine.StoreID{Partition: partition}))
+		must(s.t, s.displace(db, stateengine.StoreID{Partition: partition}))
 	}
-	must(s.t, db.Await(ctx))
+	must(s.t, db.AwaitMaintenance(ctx))
 	if db.Metrics().Snapshots == before.Snapshots {
 		s.t.Fatal("the round took no snapshot")
 	}
@@ -197,7 +202,7 @@ func (s *service) failLoads(storage *vfs.FS, ref stateengine.Ref) {
 	db, err := stateengine.Open(fsys, &stateengine.Options{Engine: s.engine})
 	must(s.t, err)
 	for _, load := range []func(stateengine.Ref) error{
-		func(ref stateengine.Ref) error { return errors.Join(db.Preload(ctx, ref), db.Unload(ctx, ref.Store)) },
+		func(ref stateengine.Ref) error { return errors.Join(db.Preload(ctx, ref), s.displace(db, ref.Store)) },
 		func(ref stateengine.Ref) error {
 			view, err := stateengine.OpenView(ctx, fsys, ref, &stateengine.ViewOptions{ReadOptions: s.tight()})
 			if err != nil {

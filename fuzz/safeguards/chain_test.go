@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"strings"
 	"testing"
@@ -54,7 +55,7 @@ func runBatch(t *testing.T, disk *vfs.FS, end string, commit bool) {
 	cp, err := checkpoint.Open(t.Context(), disk, []checkpoint.Store{{}}, nil)
 	must(t, err)
 	defer cp.Close(t.Context())
-	batch, err := cp.Begin(t.Context(), func([]string) ([]string, error) { return []string{end}, nil })
+	batch, err := cp.Begin(t.Context(), func(context.Context, checkpoint.PlanInput) ([]string, error) { return []string{end}, nil })
 	must(t, err)
 	defer batch.Abort()
 	if commit {

@@ -25,7 +25,7 @@ func (p *process) write() {
 			return
 		}
 		defer func() { p.must(db.Close()) }()
-		opts.DB = db
+		opts.DB, opts.Options = db, stateengine.Options{}
 		p.preload(db)
 	}
 	c, err := checkpoint.Open(p.ctx, p.fsys, p.declarations(), opts)
@@ -66,7 +66,7 @@ func (p *process) writeCalmly() {
 		return
 	}
 	for left := p.calmBatches(); left > 0 && p.judge("batch", p.runBatch(c)); left-- {
-		p.judgeMaintenance(c.DB().Await(p.ctx))
+		p.judgeMaintenance(c.DB().AwaitMaintenance(p.ctx))
 		p.pause("batch", nil)
 	}
 	p.judgeMaintenance(c.Close(p.ctx))
@@ -76,7 +76,7 @@ func (p *process) runBatch(c *checkpoint.Checkpoint) error {
 	ctx, cancel := p.operation()
 	defer cancel()
 	end := []string{fmt.Sprint(p.name, "@", p.now.Load())}
-	batch, err := c.Begin(ctx, func([]string) ([]string, error) { return end, nil })
+	batch, err := c.Begin(ctx, func(context.Context, checkpoint.PlanInput) ([]string, error) { return end, nil })
 	if err != nil {
 		return err
 	}

@@ -50,7 +50,7 @@ func (w *world) compare(where, family string, got *stateengine.Rows, want rows) 
 func key(i int) string { return fmt.Sprintf("k%02d", i) }
 
 func (w *world) partitionOf(key string, partitions int) int {
-	partition, err := checkpoint.PartitionOf([]byte(key), partitions)
+	partition, err := checkpoint.Schema{}.Partition([]byte(key), partitions)
 	w.must(err)
 	return partition
 }

@@ -309,7 +309,7 @@ func TestCollectTakesWhatIsLeftInOurDroppedPartitions(t *testing.T) {
 	d := depot{mem.New(nil), t}
 	c, err := checkpoint.Open(t.Context(), d.FS, []checkpoint.Store{{}}, &checkpoint.Options{Partitions: 3})
 	d.must(err)
-	batch, err := c.Begin(t.Context(), func([]string) ([]string, error) { return []string{"1"}, nil })
+	batch, err := c.Begin(t.Context(), func(context.Context, checkpoint.PlanInput) ([]string, error) { return []string{"1"}, nil })
 	d.must(err)
 	d.must(errors.Join(batch.Commit(t.Context()), c.Close(t.Context())))
 	d.repartition(1)

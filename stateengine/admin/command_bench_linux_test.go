@@ -2,6 +2,7 @@ package admin_test
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -97,7 +98,7 @@ func (c manyCodec) writeOurs(snapshotEvery int) {
 	cp, err := checkpoint.Open(ctx, c.fsys, []checkpoint.Store{{Schema: checkpoint.Schema{Key: c.keys.Schema(), Value: c.values.Schema()}}}, &opts)
 	c.check(err)
 	for n := range int64(10) {
-		batch, err := cp.Begin(ctx, func([]string) ([]string, error) { return []string{fmt.Sprint(n)}, nil })
+		batch, err := cp.Begin(ctx, func(context.Context, checkpoint.PlanInput) ([]string, error) { return []string{fmt.Sprint(n)}, nil })
 		c.check(err)
 		txn, err := batch.Txn(ctx, stateengine.StoreID{})
 		c.check(err)

@@ -250,7 +250,7 @@ func TestCopyChecksWhatItStored(t *testing.T) {
 func (d depot) wantUnusable() {
 	d.t.Helper()
 	_, err := checkpoint.Open(d.t.Context(), d.FS, tallyStores, nil)
-	d.wantError(err, checkpoint.ErrUnfinishedPlan, "")
+	d.wantError(err, checkpoint.ErrUnfinishedChange, "")
 	files, guarded := d.contents(), false
 	for _, name := range d.names("offsets/*") {
 		guarded = guarded || files[name] == ""

@@ -1,6 +1,7 @@
 package admin_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -20,6 +21,7 @@ import (
 	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/admin"
 	"github.com/holdfast/holdfast/stateengine/checkpoint"
+	"github.com/holdfast/holdfast/stateengine/internal/private"
 	"github.com/holdfast/holdfast/stateengine/internal/survey"
 	"github.com/holdfast/holdfast/stateengine/rocksdb"
 	"github.com/holdfast/holdfast/vfs"
@@ -202,7 +204,7 @@ func (d depot) state(batch int64) (lines []string) {
 		for _, ref := range store.Refs {
 			view, err := stateengine.OpenView(d.t.Context(), d.FS, ref, nil)
 			d.must(err)
-			for row, err := range view.ScanAll() {
+			for row, err := range private.Of(view).ScanAll() {
 				d.must(err)
 				lines, rows = append(lines, fmt.Sprintf("%s %x %x", ref.Store, row.Key, row.Value)), rows+1
 			}
@@ -251,14 +253,16 @@ func (d depot) openTally(engine stateengine.Engine, keep int) tally {
 		Options: stateengine.Options{Engine: engine, SnapshotEvery: 3, ReadOptions: stateengine.ReadOptions{WorkDir: d.t.TempDir()}}, Partitions: 2, KeepBatches: keep,
 	})
 	d.must(err)
-	c.DB().Pause()
+	c.DB().PauseMaintenance()
 	d.t.Cleanup(func() { _ = c.Close(d.t.Context()) })
 	return tally{c, d}
 }
 
 func (w tally) commit() error {
 	ctx := w.d.t.Context()
-	batch, err := w.Begin(ctx, func(start []string) ([]string, error) { return []string{strings.Join(start, "") + "x"}, nil })
+	batch, err := w.Begin(ctx, func(_ context.Context, input checkpoint.PlanInput) ([]string, error) {
+		return []string{strings.Join(input.Start, "") + "x"}, nil
+	})
 	if err != nil {
 		return err
 	}

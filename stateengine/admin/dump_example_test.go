@@ -42,7 +42,7 @@ func commitFruit(ctx context.Context, storage *vfs.FS, name string) error {
 		return err
 	}
 	defer cp.Close(ctx)
-	batch, err := cp.Begin(ctx, func([]string) ([]string, error) { return []string{name}, nil })
+	batch, err := cp.Begin(ctx, func(context.Context, checkpoint.PlanInput) ([]string, error) { return []string{name}, nil })
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/stateengine"
+	"github.com/holdfast/holdfast/stateengine/internal/catalog"
 	"github.com/holdfast/holdfast/vfs"
 )
 
@@ -61,6 +62,8 @@ func (b *Batch) withSlot(id stateengine.StoreID, use func(i int, s *slot) error)
 
 // Txn returns the batch's transaction on a store, which it begins at the first
 // call, with the declared families in place. The batch commits or aborts it.
+//
+// Write only the keys that belong in id's partition; see [Schema.Partition].
 func (b *Batch) Txn(ctx context.Context, id stateengine.StoreID) (txn *stateengine.Txn, err error) {
 	err = b.withSlot(id, func(i int, s *slot) (err error) {
 		if s.delegated {
@@ -72,6 +75,21 @@ func (b *Batch) Txn(ctx context.Context, id stateengine.StoreID) (txn *stateengi
 		return err
 	})
 	return txn, b.checkpoint.orFenced(ctx, err)
+}
+
+// TxnFor is [Batch.Txn] for the partition that a key of a store's default family
+// belongs in. Only the Operator and Name of store count: the key is placed as
+// [Open] was told. For another family, use its [Schema.Partition] and Txn.
+func (b *Batch) TxnFor(ctx context.Context, store Store, key []byte) (*stateengine.Txn, error) {
+	d, err := b.checkpoint.declarationOf(store.Operator, store.Name)
+	if err != nil {
+		return nil, err
+	}
+	partition, err := d.keys[catalog.DefaultFamily].place(key, b.Partitions)
+	if err != nil {
+		return nil, err
+	}
+	return b.Txn(ctx, stateengine.StoreID{Operator: store.Operator, Partition: partition, Name: store.Name})
 }
 
 // AdvanceWatermark raises the watermark of the next batch to t, if that is
@@ -86,9 +104,13 @@ func (b *Batch) AdvanceWatermark(t time.Time) {
 //
 // After a nil return the batch survives any crash. After any error, the next
 // [Checkpoint.Begin] finds out where things stand, and repeats the batch or
-// goes on after it. Only stateengine.ErrFenced and [ErrVoidEntry] are final. An
-// error that matches vfs.ErrUnknownOutcome or [ErrAdopted] may mean, or means,
-// that the batch is committed; any other means that this call did not commit it.
+// goes on after it. Only stateengine.ErrFenced and [ErrVoidEntry] are final.
+// With [ErrAdopted] the batch is committed, and with vfs.ErrUnknownOutcome it
+// may be. Any other error means that this call did not commit it.
+//
+// It refuses with vfs.ErrInvalid a store whose families are not the declared
+// ones, or in which one of the first 16 keys written is in the wrong partition
+// or does not fit its schema. Later keys, and values, are not checked.
 func (b *Batch) Commit(ctx context.Context) error { return b.finish(ctx, false) }
 
 // Abandon gives up the batch's plan on purpose, as when its input no longer

@@ -1,7 +1,9 @@
 package checkpoint_test
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"io"
 	"testing"
 	"time"
@@ -34,7 +36,7 @@ func TestRepeatHasTheStoredInputAndTimes(t *testing.T) {
 	began.Abort()
 	now = time.UnixMilli(9000)
 	for _, w := range []*writer{w, open(t, disk, opts)} {
-		again, err := w.Begin(t.Context(), func([]string) ([]string, error) { return nil, errors.New("planned again") })
+		again, err := w.Begin(t.Context(), func(context.Context, checkpoint.PlanInput) ([]string, error) { return nil, errors.New("planned again") })
 		must(t, err)
 		if diff := cmp.Diff(want, began.Info) + cmp.Diff(want, again.Info); diff != "" || began.Repeat || !again.Repeat {
 			t.Errorf("Repeat is %t and then %t, and (-want +got):\n%s", began.Repeat, again.Repeat, diff)
@@ -45,10 +47,10 @@ func TestRepeatHasTheStoredInputAndTimes(t *testing.T) {
 func TestPlanThatFailsWritesNothing(t *testing.T) {
 	disk := mem.New(nil)
 	w := open(t, disk, small())
-	_, err := w.Begin(t.Context(), func([]string) ([]string, error) { return nil, io.EOF })
+	_, err := w.Begin(t.Context(), func(context.Context, checkpoint.PlanInput) ([]string, error) { return nil, io.EOF })
 	wantError(t, err, io.EOF)
 	for _, end := range [][]string{nil, {""}, {"two\nlines"}, {"\xff"}} {
-		_, err := w.Begin(t.Context(), func([]string) ([]string, error) { return end, nil })
+		_, err := w.Begin(t.Context(), func(context.Context, checkpoint.PlanInput) ([]string, error) { return end, nil })
 		wantError(t, err, vfs.ErrInvalid)
 	}
 	if written := files(t, disk, "offsets"); len(written) > 0 {
@@ -171,4 +173,33 @@ func runUnderFault(t *testing.T, batches int, fault faultfs.Fault) (fired int) {
 	open(t, disk, small()).run(1)
 	checkLatest(t, disk, int(acknowledged)+2)
 	return script.Fired()
+}
+
+func TestPlanIsGivenTheContextAndTheBatch(t *testing.T) {
+	w := open(t, mem.New(nil), small()).run(2)
+	_, err := w.Begin(t.Context(), nil)
+	wantError(t, err, vfs.ErrInvalid, "Plan")
+
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	_, err = w.Begin(ctx, func(ctx context.Context, input checkpoint.PlanInput) ([]string, error) {
+		if input.Number != 2 || fmt.Sprint(input.Start) != "[2]" {
+			t.Errorf("the plan was given %+v, want batch 2 from [2]", input)
+		}
+		cancel()
+		return nil, ctx.Err()
+	})
+	wantError(t, err, context.Canceled)
+	w.run(1)
+}
+
+func TestCheckpointWithoutStoresKeepsItsOffsets(t *testing.T) {
+	disk := mem.New(nil)
+	for range 6 {
+		declared(t, disk).idle()
+	}
+	if last, _ := declared(t, disk).Last(); last.Number != 5 || last.End[0] != "6" {
+		t.Errorf("the last batch is %+v", last)
+	}
+	wantSound(t, disk)
 }

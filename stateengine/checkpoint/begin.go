@@ -18,16 +18,27 @@ import (
 
 // A Plan chooses the input of a new batch: given where the last one stopped, it
 // returns where this one will. An offset is one line of text that only the
-// program understands, and there is one for each source.
+// program understands, and there is one for each source. ctx is that of Begin.
 //
 // Begin returns a Plan's error as it is, and writes nothing. So a Plan can say
 // with [io.EOF], for instance, that there is no new input.
-type Plan func(start []string) (end []string, err error)
+type Plan func(ctx context.Context, input PlanInput) (end []string, err error)
+
+// PlanInput is what a [Plan] knows of the batch that it plans.
+type PlanInput struct {
+	// Number is the batch's, counting from 0.
+	Number int64
+	// Start is where the last batch stopped, and is empty for the first.
+	Start []string
+}
 
 // Begin starts the next batch. If that began before and never committed, it is
 // repeated, and plan is not called. Either way, read the input from the batch's
 // Start to its End, and not from what plan returned.
 func (c *Checkpoint) Begin(ctx context.Context, plan Plan) (*Batch, error) {
+	if plan == nil {
+		return nil, fmt.Errorf("%w: a batch needs a Plan", vfs.ErrInvalid)
+	}
 	b := &Batch{checkpoint: c}
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -56,7 +67,7 @@ func (c *Checkpoint) Begin(ctx context.Context, plan Plan) (*Batch, error) {
 		unsure = false
 	}
 	if b.Repeat = b.state.head.Pending != nil; !b.Repeat {
-		offsets, err := b.planned(plan)
+		offsets, err := b.planned(ctx, plan)
 		if err != nil {
 			return nil, err
 		}
@@ -91,14 +102,14 @@ func (b *Batch) mark() batchlog.Mark {
 	return mark
 }
 
-func (b *Batch) planned(plan Plan) (offsets *batchlog.Offsets, err error) {
+func (b *Batch) planned(ctx context.Context, plan Plan) (offsets *batchlog.Offsets, err error) {
 	stores := b.state.catalog.Stores
 	allSummed := len(stores) > 0 && !slices.ContainsFunc(stores, func(s catalog.Store) bool { return !s.RowChecksums })
 	offsets = &batchlog.Offsets{Conf: batchlog.NewConf(b.state.partitions, allSummed), Holdfast: &batchlog.OffsetsMark{Mark: b.mark()}}
 	if last := b.state.head.Last; last != nil {
 		offsets.Holdfast.Start, offsets.WatermarkMs, offsets.TimestampMs = last.Position(), last.Commit.NextWatermarkMs, last.Offsets.TimestampMs
 	}
-	end, err := plan(slices.Clone(offsets.Holdfast.Start))
+	end, err := plan(ctx, PlanInput{Number: b.state.head.Next(), Start: slices.Clone(offsets.Holdfast.Start)})
 	if err != nil {
 		return nil, err
 	}

@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
-	"path/filepath"
-	"slices"
+	"reflect"
 	"sync"
 	"time"
 
@@ -20,6 +18,7 @@ import (
 	"github.com/holdfast/holdfast/stateengine/internal/catalog"
 	"github.com/holdfast/holdfast/stateengine/internal/fence"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
+	"github.com/holdfast/holdfast/stateengine/internal/private"
 	"github.com/holdfast/holdfast/vfs"
 )
 
@@ -27,8 +26,9 @@ import (
 type Options struct {
 	// Options configures the DB that holds this process's stores.
 	stateengine.Options
-	// DB, if set, is used in its place and is not closed. A standby gives the
-	// one that it has preloaded.
+	// DB, if set, holds them instead, and is not closed. A standby gives the one
+	// that it has preloaded. It must be open for writing on the checkpoint's
+	// storage, and it brings its own options, so Options must be zero.
 	DB *stateengine.DB
 
 	// Partitions is the number of partitions. Zero takes the checkpoint's, or 4
@@ -44,12 +44,13 @@ type Options struct {
 // A Checkpoint is the one writer of a checkpoint. It is safe for concurrent
 // use, and has one open batch at a time.
 type Checkpoint struct {
-	fsys     *vfs.FS
-	opts     Options
-	db       *stateengine.DB
-	epoch    fence.Epoch
-	stores   []Store
-	declared catalog.Catalog
+	fsys         *vfs.FS
+	opts         Options
+	db           *stateengine.DB
+	read         stateengine.ReadOptions // of db
+	epoch        fence.Epoch
+	declared     catalog.Catalog
+	declarations []*declaration // as declared.Stores
 
 	mu    sync.Mutex
 	state state
@@ -63,13 +64,14 @@ type Checkpoint struct {
 }
 
 // Open opens the checkpoint at the root of fsys for writing, or starts one, and
-// fences every earlier writer. stores declares what each partition holds.
+// fences every earlier writer. stores declares what each partition holds. With
+// none, the checkpoint records only how far the input has been read.
 //
 // Give it the bare storage: it adds checksums itself. A checkpoint that cannot
 // be continued exactly is refused, before anything is written or anyone fenced.
 func Open(ctx context.Context, fsys *vfs.FS, stores []Store, opts *Options) (_ *Checkpoint, err error) {
-	c := &Checkpoint{fsys: fsys, stores: slices.Clone(stores)}
-	if err := c.configure(opts); err != nil {
+	c := &Checkpoint{fsys: fsys}
+	if err := c.configure(stores, opts); err != nil {
 		return nil, err
 	}
 	if c.db = c.opts.DB; c.db == nil {
@@ -77,13 +79,14 @@ func Open(ctx context.Context, fsys *vfs.FS, stores []Store, opts *Options) (_ *
 			return nil, err
 		}
 	}
+	c.read = private.Of(c.db).ReadOptions
 	if err := c.takeOver(ctx); err != nil {
 		return nil, errors.Join(err, c.closeDB())
 	}
 	return c, nil
 }
 
-func (c *Checkpoint) configure(opts *Options) (err error) {
+func (c *Checkpoint) configure(stores []Store, opts *Options) (err error) {
 	if opts != nil {
 		c.opts = *opts
 	}
@@ -93,21 +96,14 @@ func (c *Checkpoint) configure(opts *Options) (err error) {
 		return fmt.Errorf("%w: %w", vfs.ErrInvalid, err)
 	} else if c.fsys.Capabilities().Sidecars {
 		return fmt.Errorf("%w: give the checkpoint its storage without integrity.Wrap", vfs.ErrInvalid)
-	}
-	if c.opts.WorkDir != "" {
-		// Views and reports use it long after a change of working directory.
-		if c.opts.WorkDir, err = filepath.Abs(c.opts.WorkDir); err != nil {
-			return err
-		}
+	} else if c.opts.DB != nil && !reflect.ValueOf(c.opts.Options).IsZero() {
+		return fmt.Errorf("%w: with Options.DB, the engine's options would be ignored; give them to stateengine.Open", vfs.ErrInvalid)
 	}
 	c.opts.KeepBatches = cmp.Or(c.opts.KeepBatches, 100)
 	if c.opts.Now == nil {
 		c.opts.Now = time.Now
 	}
-	if c.opts.Logger == nil {
-		c.opts.Logger = slog.New(slog.DiscardHandler)
-	}
-	c.declared, err = declare(c.stores)
+	c.declared, c.declarations, err = declare(stores)
 	return err
 }
 
@@ -116,10 +112,10 @@ func (c *Checkpoint) takeOver(ctx context.Context) (err error) {
 	if _, err := c.readState(ctx); err != nil {
 		return err
 	}
-	if c.epoch, err = fence.Acquire(ctx, c.fsys); err != nil {
+	if c.epoch, err = acquireShared(ctx, c.fsys, private.Of(c.db).Storage); err != nil {
 		return err
 	}
-	if err := c.db.SetEpoch(int64(c.epoch)); err != nil {
+	if err := private.Of(c.db).SetEpoch(int64(c.epoch)); err != nil {
 		return err
 	}
 	if c.state, err = c.readState(ctx); err != nil || c.state.log.QueryID != "" {
@@ -184,7 +180,7 @@ func (c *Checkpoint) View(ctx context.Context, id stateengine.StoreID) (*stateen
 	if err != nil {
 		return nil, err
 	}
-	view, err := stateengine.OpenView(ctx, c.fsys, refs[i], &stateengine.ViewOptions{ReadOptions: c.opts.ReadOptions})
+	view, err := stateengine.OpenView(ctx, c.fsys, refs[i], &stateengine.ViewOptions{ReadOptions: c.read})
 	return view, c.orFenced(ctx, err)
 }
 
@@ -202,8 +198,8 @@ func (c *Checkpoint) orFenced(ctx context.Context, err error) error {
 }
 
 // Close aborts an open batch, finishes waiting maintenance for as long as ctx
-// allows, and frees everything local. No error from it means that a committed
-// batch is at risk. It does not close fsys. A second Close does nothing.
+// allows, and frees everything local. Committed batches are safe whatever it
+// returns. It does not close fsys. A second Close does nothing.
 func (c *Checkpoint) Close(ctx context.Context) error {
 	c.mu.Lock()
 	closed, batch := c.closed, c.batch

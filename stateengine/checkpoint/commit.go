@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/internal/batchlog"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
+	"github.com/holdfast/holdfast/stateengine/internal/private"
 	"github.com/holdfast/holdfast/stateengine/internal/stored"
 	"github.com/holdfast/holdfast/vfs"
 )
@@ -107,7 +108,7 @@ func (b *Batch) commitStore(ctx context.Context, i int) (ref stateengine.Ref, er
 	switch {
 	case s.delegated:
 		return *s.next, nil
-	case s.txn == nil && len(work.CreateFamilies)+len(work.DropFamilies) == 0:
+	case s.txn == nil && len(work.orders.CreateFamilies)+len(work.orders.DropFamilies) == 0:
 		return b.checkpoint.db.CommitUnchanged(ctx, work.From)
 	case s.txn == nil:
 		if s.txn, err = work.Begin(ctx, b.checkpoint.db); err != nil {
@@ -116,6 +117,8 @@ func (b *Batch) commitStore(ctx context.Context, i int) (ref stateengine.Ref, er
 	}
 	if ref, err = s.txn.Commit(ctx); errors.Is(err, stateengine.ErrDone) {
 		err = fmt.Errorf("%w: the transaction on %s was committed or aborted outside the batch", ErrIncomplete, work.From.Store)
+	} else if err == nil {
+		err = b.admit(ref, private.Of(s.txn).Sample)
 	}
 	return ref, err
 }

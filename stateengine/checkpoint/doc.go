@@ -10,6 +10,6 @@
 // nothing of that, so it may read these checkpoints and must not write to them.
 //
 // The usual program is one process: [Open], then [Checkpoint.Begin],
-// [Batch.Txn] and [Batch.Commit] in a loop. [Batch.Delegate] lets other
+// [Batch.TxnFor] and [Batch.Commit] in a loop. [Batch.Delegate] lets other
 // processes hold stores. [Latest] and [At] read without fencing anyone.
 package checkpoint

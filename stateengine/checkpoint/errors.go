@@ -20,8 +20,8 @@ var (
 	ErrLogsLost = errors.New("the checkpoint has state and no logs; restore offsets/ and commits/, or start again in an empty folder")
 	// ErrPartitions means that Options.Partitions is not the checkpoint's count.
 	ErrPartitions = errors.New(`another partition count needs "holdfast repartition"`)
-	// ErrUnfinishedPlan means that a command that changes the checkpoint was cut short.
-	ErrUnfinishedPlan = errors.New(`a change to the checkpoint is unfinished; run the same holdfast command again, or "holdfast undo"`)
+	// ErrUnfinishedChange means that a command that changes the checkpoint was cut short.
+	ErrUnfinishedChange = errors.New(`a change to the checkpoint is unfinished; run the same holdfast command again, or "holdfast undo"`)
 	// ErrWrittenBySpark means that the batch is not one of this package's.
 	ErrWrittenBySpark = errors.New("this batch is Spark's, and only Spark can continue it; the holdfast command can read it")
 )

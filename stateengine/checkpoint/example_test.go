@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/holdfast/holdfast/backends/mem"
-	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	"github.com/holdfast/holdfast/vfs"
 )
@@ -23,14 +22,20 @@ func Example() {
 	// batch 1 reads from [1] to [2]
 }
 
+// planOne stands for asking a broker where its input ends.
+func planOne(_ context.Context, input checkpoint.PlanInput) ([]string, error) {
+	return []string{fmt.Sprint(input.Number + 1)}, nil
+}
+
 func runOneBatch(ctx context.Context, storage *vfs.FS) error {
-	cp, err := checkpoint.Open(ctx, storage, []checkpoint.Store{{}}, nil)
+	var store checkpoint.Store // opaque keys and values
+	cp, err := checkpoint.Open(ctx, storage, []checkpoint.Store{store}, nil)
 	if err != nil {
 		return err
 	}
 	defer cp.Close(ctx)
 
-	batch, err := cp.Begin(ctx, nextNumber) // a Plan that adds one to the offset
+	batch, err := cp.Begin(ctx, planOne)
 	if err != nil {
 		return err
 	}
@@ -38,11 +43,7 @@ func runOneBatch(ctx context.Context, storage *vfs.FS) error {
 	fmt.Println("batch", batch.Number, "reads from", batch.Start, "to", batch.End)
 
 	key := []byte("last seen")
-	partition, err := checkpoint.PartitionOf(key, batch.Partitions)
-	if err != nil {
-		return err
-	}
-	txn, err := batch.Txn(ctx, stateengine.StoreID{Partition: partition})
+	txn, err := batch.TxnFor(ctx, store, key)
 	if err != nil {
 		return err
 	}

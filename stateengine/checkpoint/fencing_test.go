@@ -1,6 +1,7 @@
 package checkpoint_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -133,7 +134,7 @@ func TestSuccessorAdoptsWhatItLoses(t *testing.T) {
 	wake := open(t, disk, small()).run(2).stall(faultfs.Pause(faultfs.Create, "offsets/2"))
 	second := open(t, disk, small())
 	wantError(t, wake(), stateengine.ErrFenced)
-	batch, err := second.Begin(t.Context(), func([]string) ([]string, error) { return []string{"another plan"}, nil })
+	batch, err := second.Begin(t.Context(), func(context.Context, checkpoint.PlanInput) ([]string, error) { return []string{"another plan"}, nil })
 	if must(t, err); !batch.Repeat || batch.End[0] != "3" {
 		t.Fatalf("the batch is %+v, want the late plan repeated", batch)
 	}

@@ -57,7 +57,7 @@ func tryOpen(t *testing.T, disk *vfs.FS, stores []checkpoint.Store, opts *checkp
 	fsys, script := faultfs.Wrap(disk, faults...)
 	c, err := checkpoint.Open(t.Context(), fsys, stores, opts)
 	if err == nil {
-		c.DB().Pause()
+		c.DB().PauseMaintenance()
 		t.Cleanup(func() { must(t, c.Close(t.Context())) }) // which is done by then, so nothing is maintained
 	}
 	return &writer{c, t, script}, err
@@ -70,11 +70,11 @@ func open(t *testing.T, disk *vfs.FS, opts *checkpoint.Options) *writer {
 	return w
 }
 
-func nextNumber(start []string) ([]string, error) {
-	if len(start) == 0 {
+func nextNumber(_ context.Context, input checkpoint.PlanInput) ([]string, error) {
+	if len(input.Start) == 0 {
 		return []string{"1"}, nil
 	}
-	n, err := strconv.Atoi(start[0])
+	n, err := strconv.Atoi(input.Start[0])
 	return []string{strconv.Itoa(n + 1)}, err
 }
 

@@ -89,7 +89,7 @@ func TestViewKeepsItsWorkFolderAfterAChangeOfDirectory(t *testing.T) {
 // takes over its DB. To the old writer, the successor's versions are lost attempts.
 func TestOldWriterOfASharedDBCollectsNothingUnderTheNewEpoch(t *testing.T) {
 	disk, opts := mem.New(nil), small()
-	opts.DB = worker(t, disk)
+	opts.DB, opts.Options = worker(t, disk), stateengine.Options{}
 	pause, gate := faultfs.PauseAfter(faultfs.Any, "*")
 	committed := false
 	wake := open(t, disk, opts).run(6).stall(pause.When(func(call faultfs.Call) bool {

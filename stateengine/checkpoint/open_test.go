@@ -20,7 +20,7 @@ func keepingAll() *checkpoint.Options { return &checkpoint.Options{Partitions: 2
 
 var refusals = []error{
 	checkpoint.ErrNoMetadata, checkpoint.ErrGap, checkpoint.ErrStateLost, checkpoint.ErrLogsLost, checkpoint.ErrPartitions,
-	checkpoint.ErrUnfinishedPlan, checkpoint.ErrWrittenBySpark, stateengine.ErrNewerFormat,
+	checkpoint.ErrUnfinishedChange, checkpoint.ErrWrittenBySpark, stateengine.ErrNewerFormat,
 }
 
 func TestEachRefusalHasItsOwnError(t *testing.T) {
@@ -43,7 +43,7 @@ func TestEachRefusalHasItsOwnError(t *testing.T) {
 		{desc: "the two newest commits", remove: []string{"commits/3", "commits/4"}, want: checkpoint.ErrGap, mention: "commits/3"},
 		{desc: "offsets ahead", write: map[string]string{"offsets/6": "v1\n{}\n7"}, want: checkpoint.ErrGap, mention: "offsets/5"},
 		{desc: "partitions", partitions: 3, want: checkpoint.ErrPartitions, mention: "holdfast repartition"},
-		{desc: "plan", write: map[string]string{"_holdfast/plans/1": "{}"}, want: checkpoint.ErrUnfinishedPlan, mention: "holdfast undo"},
+		{desc: "plan", write: map[string]string{"_holdfast/plans/1": "{}"}, want: checkpoint.ErrUnfinishedChange, mention: "holdfast undo"},
 		{desc: "newer", write: map[string]string{"offsets/5": "v9\n{}"}, want: stateengine.ErrNewerFormat, mention: "offsets/5"},
 		{desc: "Spark's", write: map[string]string{"offsets/5": "v1\n{}\n6"}, want: checkpoint.ErrWrittenBySpark, mention: "offsets/5"},
 	} {
@@ -147,7 +147,7 @@ func TestStandbyTakesOverWithoutALoad(t *testing.T) {
 	for _, ref := range latest.Stores {
 		must(t, db.Preload(t.Context(), ref))
 	}
-	opts.DB = db
+	opts.DB, opts.Options = db, stateengine.Options{}
 	if loads := open(t, disk, opts).run(2).DB().Metrics().Loads; loads != 2 {
 		t.Errorf("%d loads, want only the two from before", loads)
 	}

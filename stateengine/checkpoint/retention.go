@@ -54,7 +54,7 @@ func (c *Checkpoint) raiseFloor(ctx context.Context, head batchlog.Head, floor i
 // logTrimming reports a failure that costs nothing but space.
 func (c *Checkpoint) logTrimming(ctx context.Context, err error) {
 	if err != nil && ctx.Err() == nil {
-		c.opts.Logger.Warn("could not trim the checkpoint; no committed batch is affected", "error", err)
+		c.read.Logger.Warn("could not trim the checkpoint; no committed batch is affected", "error", err)
 	}
 }
 

@@ -30,10 +30,13 @@ type state struct {
 	refs          []stateengine.Ref // that the next batch starts from: by store, then partition
 }
 
+// find returns the place of a store in refs.
 func (s *state) find(id stateengine.StoreID) (int, error) {
-	store := slices.IndexFunc(s.catalog.Stores, catalog.Store{Operator: id.Operator, Name: storeName(id.Name)}.Same)
-	if store < 0 || id.Partition < 0 || id.Partition >= s.partitions {
-		return 0, fmt.Errorf("%w: %s is not declared, or not among the %d partitions", vfs.ErrInvalid, id, s.partitions)
+	store, err := findStore(s.catalog, id.Operator, id.Name)
+	if err != nil {
+		return 0, err
+	} else if id.Partition < 0 || id.Partition >= s.partitions {
+		return 0, fmt.Errorf("%w: there is no partition %d: the checkpoint has %d, counted from 0", vfs.ErrInvalid, id.Partition, s.partitions)
 	}
 	return store*s.partitions + id.Partition, nil
 }
@@ -42,7 +45,7 @@ func (c *Checkpoint) readState(ctx context.Context) (s state, err error) {
 	if plan, err := firstFile(ctx, c.fsys, layout.Plans, layout.IsPlan); err != nil {
 		return s, err
 	} else if plan != "" {
-		return s, fmt.Errorf("%s: %w", plan, ErrUnfinishedPlan)
+		return s, fmt.Errorf("%s: %w", plan, ErrUnfinishedChange)
 	}
 	// State is written after offsets and before commits, so it is looked for on both sides.
 	stateBefore, err := firstFile(ctx, c.fsys, layout.State, isVersioned)
@@ -165,5 +168,5 @@ func (c *Checkpoint) partitions(newest *batchlog.Offsets, next int64) (int, erro
 
 // dropped returns the families that the program wants gone from a store.
 func (c *Checkpoint) dropped(store catalog.Store) []string {
-	return c.stores[slices.IndexFunc(c.declared.Stores, store.Same)].DropFamilies
+	return c.declarations[slices.IndexFunc(c.declared.Stores, store.Same)].drop
 }

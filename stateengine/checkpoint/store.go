@@ -5,21 +5,21 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 	"unicode/utf8"
 
 	"github.com/holdfast/holdfast/stateengine/internal/catalog"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/stateengine/internal/schemafile"
 	"github.com/holdfast/holdfast/stateengine/sparkrow"
-	"github.com/holdfast/holdfast/vfs"
 )
 
 // A Store declares a store that every partition has. The zero Store is the
 // default store of operator 0, holding opaque bytes.
 //
-// A later run may add a store, add a family to a store that has families, and
-// add nullable fields at the end of a value. [Open] refuses any other change.
+// A later run may add a store, add a family to a store that has families, drop a
+// family by naming it in DropFamilies, and add nullable fields at the end of a
+// value. [Open] refuses any other change. A store can never be removed: every
+// later run must declare it, even if it is empty.
 type Store struct {
 	Operator int
 	Name     string // as in stateengine.StoreID
@@ -37,55 +37,26 @@ type Store struct {
 }
 
 // Schema describes the rows of a column family, so that Spark and the holdfast
-// command can show and repartition them without the program's code. Nothing
-// checks rows against it as they are written.
+// command can show and repartition them without the program's code. A batch
+// checks only a sample of its keys against it, and no value; see [Batch.Commit].
 type Schema struct {
 	// Key and Value are schemas from package sparkrow. One with no fields means
 	// opaque bytes.
 	Key, Value sparkrow.Schema
 
 	// PartitionBy has the positions of the key's fields that decide its
-	// partition, as in [sparkrow.Schema.Partition]. None means all. An opaque
-	// key is placed by [PartitionOf].
+	// partition, as [Schema.Partition] finds it. None means all.
 	PartitionBy []int
 	// SelfPlaced says that the program places keys by a rule of its own, so
 	// that only the program can repartition them.
 	SelfPlaced bool
 
 	// These name Spark's other layouts. A key is stored as two rows: first its
-	// leading PrefixColumns, or else its OrderColumns, recoded to sort; then
+	// leading PrefixFields, or else its OrderFields, recoded to sort; then
 	// the rest. A List value is rows, each after its length, joined by Merge.
-	PrefixColumns int
-	OrderColumns  []int
-	List          bool
-}
-
-// PartitionOf returns which of n partitions an opaque key belongs in. It is
-// where Spark would put one binary column with those bytes.
-func PartitionOf(key []byte, n int) (int, error) {
-	codec, err := opaqueKeys()
-	if err != nil {
-		return 0, err
-	}
-	return codec.Partition(key, n)
-}
-
-var opaqueKeys = sync.OnceValues(sparkrow.NewCodec[[]byte])
-
-// declare checks a program's declarations, and returns their catalog.
-func declare(stores []Store) (catalog.Catalog, error) {
-	var declared catalog.Catalog
-	for _, store := range stores {
-		entry, err := store.entry()
-		if slices.ContainsFunc(declared.Stores, entry.Same) {
-			err = errors.New("it is declared twice")
-		}
-		if err != nil {
-			return declared, fmt.Errorf("%w: %s: %w", vfs.ErrInvalid, entry.Label(), err)
-		}
-		declared.Stores = append(declared.Stores, entry)
-	}
-	return declared, nil
+	PrefixFields int
+	OrderFields  []int
+	List         bool
 }
 
 func storeName(name string) string {
@@ -116,16 +87,20 @@ func (s Store) entry() (catalog.Store, error) {
 	return entry, errors.Join(errs...)
 }
 
-func (r Schema) check() error {
-	for _, column := range r.PartitionBy {
-		if column < 0 || column >= len(r.Key.Fields) || r.SelfPlaced {
-			return fmt.Errorf("PartitionBy has %d, with %d fields in the key and SelfPlaced %t", column, len(r.Key.Fields), r.SelfPlaced)
+func (s Schema) check() error {
+	for _, column := range s.PartitionBy {
+		if column < 0 || column >= len(s.Key.Fields) || s.SelfPlaced {
+			return fmt.Errorf("PartitionBy has %d, with %d fields in the key and SelfPlaced %t", column, len(s.Key.Fields), s.SelfPlaced)
 		}
 	}
-	return schemafile.KeyLayout{PrefixColumns: r.PrefixColumns, OrderColumns: r.OrderColumns}.Check(r.Key)
+	return s.keyLayout().Check(s.Key)
 }
 
-func (r Schema) entryFor(name string) catalog.Family {
+func (s Schema) keyLayout() schemafile.KeyLayout {
+	return schemafile.KeyLayout{PrefixColumns: s.PrefixFields, OrderColumns: s.OrderFields}
+}
+
+func (s Schema) entryFor(name string) catalog.Family {
 	orOpaque := func(schema sparkrow.Schema) *sparkrow.Schema {
 		if len(schema.Fields) == 0 {
 			return nil
@@ -133,7 +108,7 @@ func (r Schema) entryFor(name string) catalog.Family {
 		return &schema
 	}
 	return catalog.Family{
-		Name: name, Key: orOpaque(r.Key), Value: orOpaque(r.Value), PartitionBy: r.PartitionBy, SelfPlaced: r.SelfPlaced,
-		PrefixColumns: r.PrefixColumns, OrderColumns: r.OrderColumns, List: r.List,
+		Name: name, Key: orOpaque(s.Key), Value: orOpaque(s.Value), PartitionBy: s.PartitionBy, SelfPlaced: s.SelfPlaced,
+		PrefixColumns: s.PrefixFields, OrderColumns: s.OrderFields, List: s.List,
 	}
 }

@@ -22,6 +22,19 @@ func rowsOf[K, V any](t *testing.T) checkpoint.Schema {
 	return checkpoint.Schema{Key: schemaOf[K](t), Value: schemaOf[V](t)}
 }
 
+// idle commits a batch with no change, as the tests' program has no schema.
+func (w *writer) idle() {
+	w.t.Helper()
+	must(w.t, w.begun().Commit(w.t.Context()))
+}
+
+func (w *writer) begun() *checkpoint.Batch {
+	w.t.Helper()
+	batch, err := w.Begin(w.t.Context(), nextNumber)
+	must(w.t, err)
+	return batch
+}
+
 type (
 	user  struct{ Region, Name string }
 	total struct{ Count int64 }
@@ -40,7 +53,7 @@ func declared(t *testing.T, disk *vfs.FS, stores ...checkpoint.Store) *writer {
 
 func TestIncompatibleDeclarationIsRefused(t *testing.T) {
 	disk, first := mem.New(nil), rowsOf[user, total](t)
-	declared(t, disk, checkpoint.Store{Schema: first}).run(1)
+	declared(t, disk, checkpoint.Store{Schema: first}).idle()
 	byRegion := first
 	byRegion.PartitionBy = []int{0}
 	for mention, store := range map[string]checkpoint.Store{
@@ -64,7 +77,7 @@ func TestSenselessDeclarationIsRefused(t *testing.T) {
 		{{Operator: -1}},
 		{{Name: "a/b"}},
 		{{Schema: checkpoint.Schema{PartitionBy: []int{0}}}},
-		{{Schema: checkpoint.Schema{Key: schemaOf[user](t), PrefixColumns: 3}}},
+		{{Schema: checkpoint.Schema{Key: schemaOf[user](t), PrefixFields: 3}}},
 		{{Families: map[string]checkpoint.Schema{"default": {}}}},
 		{{Families: map[string]checkpoint.Schema{"a": {}}, DropFamilies: []string{"a"}}},
 	} {
@@ -76,8 +89,8 @@ func TestSenselessDeclarationIsRefused(t *testing.T) {
 func TestGrownValueLeavesSparkTheFirstSchema(t *testing.T) {
 	disk := mem.New(nil)
 	declared(t, disk, checkpoint.Store{Schema: rowsOf[user, grown](t)}).prepared() // which never commits
-	declared(t, disk, checkpoint.Store{Schema: rowsOf[user, total](t)}).run(1)
-	declared(t, disk, checkpoint.Store{Schema: rowsOf[user, grown](t)}).run(1)
+	declared(t, disk, checkpoint.Store{Schema: rowsOf[user, total](t)}).idle()
+	declared(t, disk, checkpoint.Store{Schema: rowsOf[user, grown](t)}).idle()
 
 	data, err := disk.ReadFile(t.Context(), "state/0/0/_metadata/schema")
 	must(t, err)
@@ -115,11 +128,4 @@ func TestStoresAndFamiliesComeAndFamiliesGo(t *testing.T) {
 	wantFamilies(declared(t, disk, oneStore[0], store([]string{"a"}, "b")).run(2), "b", "default")
 	wantFamilies(declared(t, disk, oneStore[0], store(nil, "b")).run(1), "b", "default")
 	checkLatest(t, disk, 17)
-}
-
-func TestOpaqueKeyIsPlacedAsSparkWouldPlaceIt(t *testing.T) {
-	// Spark's hash of the bytes "abc" is 1322437556.
-	if got, err := checkpoint.PartitionOf([]byte("abc"), 1000); got != 556 || err != nil {
-		t.Errorf("PartitionOf = %d, %v; want 556", got, err)
-	}
 }

@@ -70,7 +70,7 @@ func runSteadily(t *testing.T, s shape, opts stateengine.Options) {
 					t.Errorf("batch %d took %d round trips, want 6", n, got.trips)
 				}
 			}
-			must(t, c.DB().Await(t.Context()))
+			must(t, c.DB().AwaitMaintenance(t.Context()))
 		})
 		m := c.DB().Metrics()
 		must(t, c.Close(t.Context()))
@@ -119,7 +119,7 @@ func TestRestoreTakesNoLongerForMoreChangelogs(t *testing.T) {
 			for ; written < changelogs; written++ {
 				s.batch(t, c)
 			}
-			must(t, c.DB().Await(t.Context()))
+			must(t, c.DB().AwaitMaintenance(t.Context()))
 			last, _ := c.Last()
 			db, err := stateengine.Open(fsys, &stateengine.Options{Engine: opts.Engine})
 			must(t, err)
@@ -168,7 +168,7 @@ func TestRestoreFetchesSSTsSideBySide(t *testing.T) {
 		c := s.open(t, fsys, opts)
 		for range 40 {
 			s.batch(t, c)
-			must(t, c.DB().Await(t.Context()))
+			must(t, c.DB().AwaitMaintenance(t.Context()))
 		}
 		last, _ := c.Last()
 		must(t, c.Close(t.Context()))

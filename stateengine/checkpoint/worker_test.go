@@ -2,6 +2,7 @@ package checkpoint_test
 
 import (
 	"context"
+	"encoding/json"
 	"testing"
 
 	"github.com/holdfast/holdfast/backends/mem"
@@ -81,4 +82,24 @@ func TestWorkerRefusesAnOlderEpochsWork(t *testing.T) {
 	must(t, err)
 	_, err = doWork(t.Context(), db, stale)
 	wantError(t, err, stateengine.ErrFenced)
+}
+
+func TestWorkTravelsOnlyAsJSON(t *testing.T) {
+	disk, ctx := mem.New(nil), t.Context()
+	store := checkpoint.Store{Families: map[string]checkpoint.Schema{"new": {}}}
+	_, sent := delegated(t, declared(t, disk, store))
+	data, err := json.Marshal(sent)
+	must(t, err)
+	var work checkpoint.Work
+	must(t, json.Unmarshal(data, &work))
+	must(t, work.CheckStore(store))
+	wantError(t, work.CheckStore(checkpoint.Store{}), vfs.ErrInvalid, "other families or schemas")
+	txn, err := work.Begin(ctx, worker(t, disk))
+	must(t, err)
+	_, err = txn.OpenFamily("new")
+	must(t, err)
+
+	_, err = checkpoint.Work{Batch: sent.Batch, From: sent.From}.Begin(ctx, worker(t, disk))
+	wantError(t, err, vfs.ErrInvalid, "JSON")
+	wantError(t, json.Unmarshal([]byte(`{"epoch":"of another type","protocol":2}`), &work), stateengine.ErrNewerFormat, "protocol 2")
 }

@@ -123,12 +123,31 @@ type Writer struct {
 
 // Open fences every earlier writer of the log at the root of fsys, and returns
 // the new one. Call Latest afterwards to learn where the log stands.
+//
+// The root of a checkpoint is refused with vfs.ErrInvalid, and nobody is fenced.
 func Open(ctx context.Context, fsys *vfs.FS) (*Writer, error) {
+	if err := refuseCheckpoint(ctx, fsys); err != nil {
+		return nil, err
+	}
 	epoch, err := fence.Acquire(ctx, fsys)
 	if err != nil {
 		return nil, err
 	}
 	return &Writer{Reader: Reader{fsys}, epoch: epoch}, nil
+}
+
+// refuseCheckpoint is needed because a checkpoint keeps its epochs under the same names.
+func refuseCheckpoint(ctx context.Context, fsys *vfs.FS) error {
+	for info, err := range fsys.List(ctx, ".", nil) {
+		if err != nil {
+			return err
+		}
+		switch info.Name {
+		case layout.Metadata, layout.Offsets, layout.Commits, layout.State:
+			return fmt.Errorf("%w: the folder has %q, as a checkpoint does; give the log a folder of its own", vfs.ErrInvalid, info.Name)
+		}
+	}
+	return nil
 }
 
 // Append adds an entry, whose number must be one above the newest.

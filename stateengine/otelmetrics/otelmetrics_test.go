@@ -71,6 +71,9 @@ func TestEveryFieldHasItsOwnInstrument(t *testing.T) {
 	gauges := map[string]bool{"LoadedStores": true, "Rows": true, "BufferBytes": true, "CacheBytes": true, "SnapshotLag": true}
 	taken := map[string]bool{}
 	for field, value := range reflect.ValueOf(&m).Elem().Fields() {
+		if field.Name == "_" {
+			continue
+		}
 		m = stateengine.Metrics{}
 		value.SetInt(1500e6)
 		want, unit := 1500e6, "{"

@@ -12,8 +12,9 @@
 // record its number of fields, but its slots end exactly where its variable
 // data starts, and [Codec.Decode] counts them: fields that a row predates are
 // nil. This needs the null bitmap to keep its size, so a value cannot grow past
-// 64 fields, or past a multiple of that. [CheckKeyChange] and
-// [CheckValueChange] hold the rules.
+// 64 fields, or past a multiple of that. Nested structs cannot grow. In keys and
+// values alike, what could not be null may become nullable. Package checkpoint
+// refuses any other change, with [ErrIncompatible].
 //
 // Spark does not count slots. Given the first schema of a store, it reads those
 // fields of every row, old or new, and does not see the added ones. It must

@@ -40,7 +40,8 @@ func ExampleCodec_Partition() {
 	// Output: 156 <nil>
 }
 
-func ExampleCheckValueChange() {
+// A value may gain pointer fields at its end, which are nil in older rows.
+func ExampleCodec_Decode() {
 	type Before struct{ Count int64 }
 	type After struct {
 		Count int64
@@ -58,11 +59,11 @@ func ExampleCheckValueChange() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(sparkrow.CheckValueChange(before.Schema(), after.Schema()))
 	fmt.Println(after.Decode(old))
-	fmt.Println(sparkrow.CheckValueChange(after.Schema(), before.Schema()))
-	// Output:
-	// <nil>
-	// {7 <nil>} <nil>
-	// incompatible schema: field "note" was removed
+	// Output: {7 <nil>} <nil>
+}
+
+func ExampleKind_String() {
+	fmt.Println(sparkrow.Long, sparkrow.Time, sparkrow.Struct, sparkrow.Kind(0))
+	// Output: long time struct Kind(0)
 }

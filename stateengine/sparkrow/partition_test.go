@@ -51,7 +51,7 @@ func TestPartitionByColumns(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s, stored := schemaOf[key](t), encode(t, key{"y", names{"x", "y"}, "x"})
+	s, stored := codecOf[key](t).Schema(), encode(t, key{"y", names{"x", "y"}, "x"})
 	for _, columns := range [][]int{{1}, {2, 0}} {
 		if got, err := s.Partition(stored, n, columns...); got != want || err != nil {
 			t.Errorf("columns %v: %d, %v; want %d", columns, got, err, want)

@@ -109,6 +109,15 @@ var kinds = [...]struct {
 	Struct:            {json: "struct"},
 }
 
+// String names the kind as Spark's JSON does, without parameters: "long", "decimal".
+func (k Kind) String() string {
+	if k == 0 || int(k) >= len(kinds) {
+		return fmt.Sprintf("Kind(%d)", uint8(k))
+	}
+	name, _, _ := strings.Cut(kinds[k].json, "(")
+	return name
+}
+
 // kind returns t's Kind, or 0 if t is missing or has none that exists.
 func (t *Type) kind() Kind {
 	if t == nil || int(t.Kind) >= len(kinds) {

@@ -3,7 +3,6 @@ package sparkrow
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"strings"
 	"testing"
 
@@ -64,58 +63,6 @@ func TestInvalidTypesAreErrors(t *testing.T) {
 	for _, typ := range []Type{{}, {Kind: 99}, {Kind: Array}, {Kind: Map}, {Kind: Decimal, Precision: 50}} {
 		if _, err := json.Marshal(Schema{[]Field{{Name: "a", Type: typ}}}); !errors.Is(err, errors.ErrUnsupported) {
 			t.Errorf("%s: %v", typ, err)
-		}
-	}
-}
-
-func schemaOf[T any](t testing.TB) Schema { return codecOf[T](t).Schema() }
-
-func TestSchemaChanges(t *testing.T) {
-	type inner struct{ X int32 }
-	type grown struct {
-		X int32
-		Y *int32
-	}
-	type pair[A, B any] struct {
-		A A
-		B B
-	}
-	type triple[C any] struct {
-		A, B int64
-		C    C
-	}
-	longs := func(n int) (s Schema) {
-		for i := range n {
-			s.Fields = append(s.Fields, Field{Name: fmt.Sprint("c", i), Type: Type{Kind: Long}, Nullable: true})
-		}
-		return s
-	}
-	base := schemaOf[pair[int64, int64]](t)
-	for _, tt := range []struct {
-		desc         string
-		stored, next Schema
-		key, value   string // the field to blame, if any
-	}{
-		{"same", base, base, "", ""},
-		{"loosened", base, schemaOf[pair[int64, *int64]](t), "", ""},
-		{"tightened", schemaOf[pair[int64, *int64]](t), base, "b", "b"},
-		{"nullable added", base, schemaOf[triple[*string]](t), "c", ""},
-		{"required added", base, schemaOf[triple[string]](t), "c", "c"},
-		{"removed", schemaOf[triple[*string]](t), base, "c", "c"},
-		{"retyped", base, schemaOf[pair[int64, int32]](t), "b", "b"},
-		{"swapped", base, schemaOf[struct{ B, A int64 }](t), "a", "a"},
-		{"nested added", schemaOf[[]inner](t), schemaOf[[]grown](t), "value.element.y", "value.element.y"},
-		{"element tightened", schemaOf[[]*int](t), schemaOf[[]int](t), "value.element", "value.element"},
-		{"map key", schemaOf[map[int]int](t), schemaOf[map[string]int](t), "value.key", "value.key"},
-		{"scale", parse(t, oneField(`"decimal(5,1)"`)), parse(t, oneField(`"decimal(5,2)"`)), "a<b", "a<b"},
-		{"up to 64", longs(1), longs(64), "c1", ""},
-		{"past 64", longs(64), longs(65), "c64", "c64"},
-		{"beyond 64", longs(65), longs(66), "c65", ""},
-	} {
-		for blamed, err := range map[*string]error{&tt.key: CheckKeyChange(tt.stored, tt.next), &tt.value: CheckValueChange(tt.stored, tt.next)} {
-			if *blamed == "" && err != nil || *blamed != "" && (!errors.Is(err, ErrIncompatible) || !strings.Contains(err.Error(), `field "`+*blamed+`"`)) {
-				t.Errorf("%s: %v, want %q blamed", tt.desc, err, *blamed)
-			}
 		}
 	}
 }

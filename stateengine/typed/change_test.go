@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/sparkrow"
 	"github.com/holdfast/holdfast/stateengine/typed"
 	"github.com/holdfast/holdfast/vfs"
@@ -28,7 +29,7 @@ type grownItem struct {
 }
 
 func TestValuesGainFieldsAndOperatorsVariables(t *testing.T) {
-	for _, opts := range []*typed.Options{nil, {TTL: time.Second}} {
+	for _, opts := range []*typed.VariableOptions{nil, {TTL: time.Second}} {
 		onEachEngine(t, func(t *testing.T, r *rig) {
 			before := typed.NewOperator[string](0, nil)
 			v, l, m := typed.NewValue[item](before, "v", opts), typed.NewList[item](before, "l", opts), typed.NewMap[bool, item](before, "m", opts)
@@ -68,7 +69,7 @@ func TestValuesGainFieldsAndOperatorsVariables(t *testing.T) {
 
 func TestOtherChangesAreRefusedAtOpen(t *testing.T) {
 	type one struct{ A int64 }
-	ttl := &typed.Options{TTL: time.Hour}
+	ttl := &typed.VariableOptions{TTL: time.Hour}
 	r, first := newRig(t), typed.NewOperator[string](0, nil)
 	typed.NewValue[one](first, "v", ttl)
 	check(t, r.open(first))
@@ -100,7 +101,7 @@ func TestOtherChangesAreRefusedAtOpen(t *testing.T) {
 
 func TestDropDeletesVariablesWithTheirIndexes(t *testing.T) {
 	r, op := newRig(t), typed.NewOperator[string](0, nil)
-	gone, kept := typed.NewList[bool](op, "gone", &typed.Options{TTL: time.Hour}), typed.NewValue[bool](op, "kept", nil)
+	gone, kept := typed.NewList[bool](op, "gone", &typed.VariableOptions{TTL: time.Hour}), typed.NewValue[bool](op, "kept", nil)
 	timers := typed.NewProcessingTimers(op)
 	check(t, r.open(op))
 	r.inBatch(op, func(_ *state, k *key) {
@@ -124,8 +125,8 @@ func TestBadDeclarations(t *testing.T) {
 		`variable ""`:               func(op *operator) { typed.NewValue[bool](op, "", nil) },
 		`variable "default"`:        func(op *operator) { typed.NewValue[bool](op, "default", nil) },
 		`variable "$ttl_a"`:         func(op *operator) { typed.NewValue[bool](op, "$ttl_a", nil) },
-		`is negative`:               func(op *operator) { typed.NewValue[bool](op, "a", &typed.Options{TTL: -1}) },
-		`is unsigned`:               func(op *operator) { typed.NewList[uint32](op, "a", &typed.Options{TTL: 1}) },
+		`is negative`:               func(op *operator) { typed.NewValue[bool](op, "a", &typed.VariableOptions{TTL: -1}) },
+		`is unsigned`:               func(op *operator) { typed.NewList[uint32](op, "a", &typed.VariableOptions{TTL: 1}) },
 		`the keys of variable "a"`:  func(op *operator) { typed.NewMap[chan int, bool](op, "a", nil) },
 		`use bool`:                  func(op *operator) { typed.NewMap[string, struct{}](op, "a", nil) },
 	} {
@@ -137,5 +138,36 @@ func TestBadDeclarations(t *testing.T) {
 	}
 	if _, err := typed.NewOperator[uint64](0, nil).Partition(1, 2); !errors.Is(err, errors.ErrUnsupported) {
 		t.Errorf("Partition with an unsigned key = %v", err)
+	}
+}
+
+// Without the check, the stored 1 would be read as 5e-324.
+func TestOperatorOfOtherTypesIsRefused(t *testing.T) {
+	r, ctx := newRig(t), t.Context()
+	op, mistyped := typed.NewOperator[string](0, nil), typed.NewOperator[string](0, nil)
+	count := typed.NewValue[int64](op, "count", nil)
+	typed.NewValue[float64](mistyped, "count", nil)
+	check(t, r.open(op))
+	r.inBatch(op, func(_ *state, k *key) { check(t, count.Set(k, 1)) })
+
+	batch := r.begin()
+	defer batch.Abort()
+	_, err := mistyped.Begin(ctx, batch)
+	wantError(t, "Begin", err, vfs.ErrInvalid)
+	work := must(batch.Delegate(stateengine.StoreID{}))
+	_, _, err = mistyped.BeginWork(ctx, work, r.cp.DB())
+	wantError(t, "BeginWork", err, vfs.ErrInvalid)
+	_, txn, err := op.BeginWork(ctx, work, r.cp.DB())
+	check(t, err)
+	txn.Abort()
+}
+
+func TestRemovedVariableIsToldHowToDrop(t *testing.T) {
+	r, op := newRig(t), typed.NewOperator[string](0, nil)
+	typed.NewValue[bool](op, "old", nil)
+	check(t, r.open(op))
+	r.inBatch(op, func(*state, *key) {})
+	if err := r.open(typed.NewOperator[string](0, nil)); err == nil || !strings.Contains(err.Error(), "OperatorOptions.Drop") {
+		t.Errorf("Open = %v, want it to name OperatorOptions.Drop", err)
 	}
 }

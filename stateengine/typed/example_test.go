@@ -15,7 +15,7 @@ import (
 func Example() {
 	ctx := context.Background()
 	op := typed.NewOperator[string](0, nil)
-	cart := typed.NewList[string](op, "cart", &typed.Options{TTL: 24 * time.Hour})
+	cart := typed.NewList[string](op, "cart", &typed.VariableOptions{TTL: 24 * time.Hour})
 	reminders := typed.NewEventTimers(op)
 
 	cp := must(checkpoint.Open(ctx, mem.New(nil), []checkpoint.Store{must(op.Store())}, nil))
@@ -23,7 +23,7 @@ func Example() {
 
 	noon := time.Date(2026, 5, 1, 12, 0, 0, 0, time.UTC)
 	for i, goods := range [][]string{{"tea", "cups"}, nil} {
-		batch := must(cp.Begin(ctx, func([]string) ([]string, error) { return []string{fmt.Sprint(i)}, nil }))
+		batch := must(cp.Begin(ctx, func(context.Context, checkpoint.PlanInput) ([]string, error) { return []string{fmt.Sprint(i)}, nil }))
 		state := must(op.Begin(ctx, batch))
 		for _, good := range goods {
 			key := must(state.Key(ctx, "customer-7"))

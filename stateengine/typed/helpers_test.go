@@ -77,7 +77,7 @@ func (r *rig) open(op declarer) (err error) {
 }
 
 func (r *rig) begin() *checkpoint.Batch {
-	return must(r.cp.Begin(r.t.Context(), func([]string) ([]string, error) {
+	return must(r.cp.Begin(r.t.Context(), func(context.Context, checkpoint.PlanInput) ([]string, error) {
 		return []string{strconv.FormatInt(r.nowMs, 10)}, nil
 	}))
 }

@@ -35,13 +35,13 @@ func structField(name string, schema sparkrow.Schema) sparkrow.Field {
 // prefixRows declares a family whose keys are the operator's key and one more
 // column. A struct is hashed as its fields are, so they lie with the plain key.
 func prefixRows(key sparkrow.Schema, second sparkrow.Field) checkpoint.Schema {
-	return checkpoint.Schema{Key: schemaOf(structField("key", key), second), PrefixColumns: 1, PartitionBy: []int{0}}
+	return checkpoint.Schema{Key: schemaOf(structField("key", key), second), PrefixFields: 1, PartitionBy: []int{0}}
 }
 
 // timeRows declares an index: a time, the operator's key, and perhaps more.
 func timeRows(time string, key sparkrow.Schema, more ...sparkrow.Field) checkpoint.Schema {
 	fields := append([]sparkrow.Field{longField(time), structField("key", key)}, more...)
-	return checkpoint.Schema{Key: schemaOf(fields...), Value: dummySchema(), OrderColumns: []int{0}, PartitionBy: []int{1}}
+	return checkpoint.Schema{Key: schemaOf(fields...), Value: dummySchema(), OrderFields: []int{0}, PartitionBy: []int{1}}
 }
 
 func appendSized(dst, data []byte) []byte {

@@ -18,7 +18,7 @@ import (
 func decoderFor(rows checkpoint.Schema, earlier ...sparkrow.Schema) *staterow.Decoder {
 	spec := staterow.Spec{Earlier: map[int16]sparkrow.Schema{}, Family: schemafile.Family{
 		Key: rows.Key, Value: rows.Value,
-		Layout: schemafile.KeyLayout{PrefixColumns: rows.PrefixColumns, OrderColumns: rows.OrderColumns},
+		Layout: schemafile.KeyLayout{PrefixColumns: rows.PrefixFields, OrderColumns: rows.OrderFields},
 	}}
 	if rows.List {
 		spec.Shape = staterow.List
@@ -67,7 +67,7 @@ func (r *rig) decodeAll(op declarer) map[string]int {
 }
 
 func TestRowsReadWithoutTheProgram(t *testing.T) {
-	op, ttl := typed.NewOperator[string](0, nil), &typed.Options{TTL: time.Second}
+	op, ttl := typed.NewOperator[string](0, nil), &typed.VariableOptions{TTL: time.Second}
 	value, list := typed.NewValue[[]byte](op, "v", nil), typed.NewList[item](op, "l", ttl)
 	dict, timers := typed.NewMap[int32, *string](op, "m", ttl), typed.NewEventTimers(op)
 	r := newRig(t)
@@ -105,7 +105,7 @@ func TestPlacementOfKeyTypes(t *testing.T) {
 
 func testPlacement[K any](t *testing.T, keys ...K) {
 	op := typed.NewOperator[K](0, nil)
-	dict, timers := typed.NewMap[K, bool](op, "m", &typed.Options{TTL: 1}), typed.NewProcessingTimers(op)
+	dict, timers := typed.NewMap[K, bool](op, "m", &typed.VariableOptions{TTL: 1}), typed.NewProcessingTimers(op)
 	r := newRig(t)
 	r.opts.Partitions = 7
 	check(t, r.open(op))

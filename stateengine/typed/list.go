@@ -17,7 +17,7 @@ type List[K, V any] struct {
 }
 
 // NewList declares a list. K is inferred: NewList[string](op, "pages", nil).
-func NewList[V, K any](op *Operator[K], name string, opts *Options) *List[K, V] {
+func NewList[V, K any](op *Operator[K], name string, opts *VariableOptions) *List[K, V] {
 	l := &List[K, V]{}
 	l.v.declare(op, name, opts, checkpoint.Schema{Key: op.schema, List: true}, l.expire)
 	return l

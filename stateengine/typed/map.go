@@ -21,7 +21,7 @@ type Entry[M, V any] struct {
 }
 
 // NewMap declares a map. K is inferred: NewMap[string, int64](op, "pages", nil).
-func NewMap[M, V, K any](op *Operator[K], name string, opts *Options) *Map[K, M, V] {
+func NewMap[M, V, K any](op *Operator[K], name string, opts *VariableOptions) *Map[K, M, V] {
 	keys, schema, err := newCodec[M]()
 	op.refuse(fmt.Sprintf("the keys of variable %q", name), err)
 	m := &Map[K, M, V]{keys: keys}

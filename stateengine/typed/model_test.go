@@ -45,7 +45,7 @@ type program struct {
 func newProgram(ttlMs int64, opts *typed.OperatorOptions) program {
 	p := program{Operator: typed.NewOperator[user](0, opts)}
 	for _, v := range []variables{{suffix: "Kept"}, {suffix: "Brief", ttlMs: ttlMs}} {
-		opts := &typed.Options{TTL: time.Duration(v.ttlMs) * time.Millisecond}
+		opts := &typed.VariableOptions{TTL: time.Duration(v.ttlMs) * time.Millisecond}
 		v.value = typed.NewValue[item](p.Operator, "value"+v.suffix, opts)
 		v.list = typed.NewList[item](p.Operator, "list"+v.suffix, opts)
 		v.dict = typed.NewMap[string, *int64](p.Operator, "map"+v.suffix, opts)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -53,7 +52,13 @@ type partition struct {
 // process. It deletes what has expired, so call it in batches without input too.
 //
 // A partition is loaded when a key needs it. A TTL, and [Timers.Fire], need all.
+//
+// It fails with vfs.ErrInvalid unless the checkpoint was opened with just what
+// [Operator.Store] returns.
 func (op *Operator[K]) Begin(ctx context.Context, batch *checkpoint.Batch) (*State[K], error) {
+	if err := op.checkWith(batch.CheckStore); err != nil {
+		return nil, err
+	}
 	s := op.newState(batch.Info, 0, batch.Partitions)
 	s.txn = func(ctx context.Context, partition int) (*stateengine.Txn, error) {
 		return batch.Txn(ctx, stateengine.StoreID{Operator: op.id, Partition: partition})
@@ -61,17 +66,35 @@ func (op *Operator[K]) Begin(ctx context.Context, batch *checkpoint.Batch) (*Sta
 	return s.start(ctx)
 }
 
-// BeginWork is [Operator.Begin] for a worker, which holds one partition. txn is
-// from work.Begin, and is the caller's to commit. The worker must declare the
-// operator as the process that holds the log does.
-func (op *Operator[K]) BeginWork(ctx context.Context, work checkpoint.Work, txn *stateengine.Txn) (*State[K], error) {
-	id := work.From.Store
-	if id.Operator != op.id || id.Name != "" || id.Partition < 0 || id.Partition >= work.Batch.Partitions {
-		return nil, fmt.Errorf("%w: the work is for %s, which is not a partition of operator %d", vfs.ErrInvalid, id, op.id)
+// BeginWork is [Operator.Begin] for a worker, which holds one partition in db.
+// It also returns the work's transaction, which the caller commits or aborts.
+//
+// It fails with vfs.ErrInvalid unless the worker declares the operator as the
+// process that holds the log does.
+func (op *Operator[K]) BeginWork(ctx context.Context, work checkpoint.Work, db *stateengine.DB) (*State[K], *stateengine.Txn, error) {
+	if err := op.checkWith(work.CheckStore); err != nil {
+		return nil, nil, err
 	}
-	s := op.newState(work.Batch, id.Partition, 1)
+	txn, err := work.Begin(ctx, db)
+	if err != nil {
+		return nil, nil, err
+	}
+	s := op.newState(work.Batch, work.From.Store.Partition, 1)
 	s.txn = func(context.Context, int) (*stateengine.Txn, error) { return txn, nil }
-	return s.start(ctx)
+	if _, err := s.start(ctx); err != nil {
+		txn.Abort()
+		return nil, nil, err
+	}
+	return s, txn, nil
+}
+
+// checkWith keeps the operator from reading rows that have other types than its own.
+func (op *Operator[K]) checkWith(check func(checkpoint.Store) error) error {
+	store, err := op.Store()
+	if err != nil {
+		return err
+	}
+	return check(store)
 }
 
 func (op *Operator[K]) newState(batch checkpoint.Info, first, held int) *State[K] {
@@ -82,9 +105,6 @@ func (op *Operator[K]) newState(batch checkpoint.Info, first, held int) *State[K
 }
 
 func (s *State[K]) start(ctx context.Context) (*State[K], error) {
-	if s.op.err != nil {
-		return nil, s.op.err
-	}
 	if len(s.op.sweeps) > 0 {
 		if _, err := s.partitions(ctx); err != nil {
 			return nil, err
@@ -119,11 +139,7 @@ func (s *State[K]) partition(ctx context.Context, number int) (*partition, error
 		return nil, err
 	}
 	p := &partition{nowMs: s.nowMs, families: map[*family]*stateengine.Family{}}
-	declared := txn.Families()
 	for _, f := range s.op.families {
-		if !slices.Contains(declared, f.name) { // OpenFamily would create it, with no schema
-			return nil, f.undeclared()
-		}
 		if p.families[f], err = txn.OpenFamily(f.name); err != nil {
 			return nil, err
 		}

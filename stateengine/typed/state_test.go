@@ -29,7 +29,7 @@ func wantError(t *testing.T, what string, got, want error) {
 func TestWorkersHoldOnePartitionEach(t *testing.T) {
 	onEachEngine(t, func(t *testing.T, r *rig) {
 		ctx, op := t.Context(), typed.NewOperator[string](0, nil)
-		value, timers := typed.NewValue[int](op, "v", &typed.Options{TTL: time.Second}), typed.NewProcessingTimers(op)
+		value, timers := typed.NewValue[int](op, "v", &typed.VariableOptions{TTL: time.Second}), typed.NewProcessingTimers(op)
 		check(t, r.open(op))
 		db := must(stateengine.Open(r.fsys, &r.opts.Options))
 		defer db.Close()
@@ -38,10 +38,11 @@ func TestWorkersHoldOnePartitionEach(t *testing.T) {
 			for partition := range batch.Partitions {
 				var work checkpoint.Work
 				check(t, json.Unmarshal(must(json.Marshal(must(batch.Delegate(stateengine.StoreID{Partition: partition})))), &work))
-				txn := must(work.Begin(ctx, db))
-				_, err := typed.NewOperator[string](1, nil).BeginWork(ctx, work, txn)
+				_, _, err := typed.NewOperator[string](1, nil).BeginWork(ctx, work, db)
 				wantError(t, "another operator's work", err, vfs.ErrInvalid)
-				use(partition, must(op.BeginWork(ctx, work, txn)))
+				s, txn, err := op.BeginWork(ctx, work, db)
+				check(t, err)
+				use(partition, s)
 				check(t, batch.Report(ctx, must(txn.Commit(ctx))))
 			}
 			check(t, batch.Commit(ctx))
@@ -138,14 +139,14 @@ func TestMisuse(t *testing.T) {
 	})
 	wantError(t, "a key of an ended batch", value.Set(stale, true), stateengine.ErrDone)
 	typed.NewValue[bool](op, "late", nil)
-	_, err := must(op.Begin(t.Context(), r.begin())).Key(t.Context(), "k")
+	_, err := op.Begin(t.Context(), r.begin())
 	wantError(t, "a variable declared after Open", err, vfs.ErrInvalid)
 }
 
 // Rows that cannot be decoded show which calls read them.
 func TestOnlyWhatIsNeededIsRead(t *testing.T) {
 	r, op := newRig(t), typed.NewOperator[string](0, nil)
-	list := typed.NewList[string](op, "l", &typed.Options{TTL: time.Second})
+	list := typed.NewList[string](op, "l", &typed.VariableOptions{TTL: time.Second})
 	check(t, r.open(op))
 	stored := must(must(sparkrow.NewCodec[string]()).AppendKey(nil, "k"))
 	for _, junk := range []string{"", "\xff\xff\xff\xff", "\x01\x00\x00\x00\x00", "\x00\x00\x00\x00;"} {

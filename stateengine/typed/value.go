@@ -8,7 +8,7 @@ type Value[K, V any] struct {
 }
 
 // NewValue declares a value. K is inferred: NewValue[int64](op, "count", nil).
-func NewValue[V, K any](op *Operator[K], name string, opts *Options) *Value[K, V] {
+func NewValue[V, K any](op *Operator[K], name string, opts *VariableOptions) *Value[K, V] {
 	s := &Value[K, V]{}
 	s.v.declare(op, name, opts, checkpoint.Schema{Key: op.schema}, s.v.expireRow)
 	return s

@@ -9,8 +9,10 @@ import (
 	"github.com/holdfast/holdfast/stateengine/sparkrow"
 )
 
-// Options configures a variable. A nil *Options means the defaults.
-type Options struct {
+// VariableOptions configures a variable. A nil *VariableOptions means the defaults.
+type VariableOptions struct {
+	_ [0]func() // not comparable, so that it can gain any field
+
 	// TTL, if not zero, is how long each value, list element or map entry lasts
 	// after it is written, by batch timestamps. Reading does not renew it.
 	//
@@ -42,7 +44,7 @@ func (a address) stored() []byte {
 
 // declare adds the variable's families to op. rows lacks only its Value. expire
 // deletes what is due at an address.
-func (v *variable[K, V]) declare(op *Operator[K], name string, opts *Options, rows checkpoint.Schema, expire func(*partition, address, int64) error) {
+func (v *variable[K, V]) declare(op *Operator[K], name string, opts *VariableOptions, rows checkpoint.Schema, expire func(*partition, address, int64) error) {
 	var ttl time.Duration
 	if opts != nil {
 		ttl = opts.TTL
@@ -60,8 +62,8 @@ func (v *variable[K, V]) declare(op *Operator[K], name string, opts *Options, ro
 	v.ttlMs = (ttl - 1).Milliseconds() + 1 // rounded up, so that nothing expires in the batch that wrote it
 	v.stamper, rows.Value = newStamper(rows.Value)
 	var entryKey []sparkrow.Field
-	if rows.PrefixColumns > 0 {
-		entryKey = rows.Key.Fields[rows.PrefixColumns:]
+	if rows.PrefixFields > 0 {
+		entryKey = rows.Key.Fields[rows.PrefixFields:]
 	}
 	v.data = op.declare(name, rows)
 	v.index = op.declare(expiryPrefix+name, timeRows("expirationMs", op.schema, entryKey...))

@@ -66,7 +66,7 @@ func (s *engineStore) Open() error {
 	db, err := stateengine.Open(s.fsys, &opts)
 	if err == nil {
 		s.db = db
-		db.Pause() // snapshots are still taken locally
+		db.PauseMaintenance() // snapshots are still taken locally
 	}
 	return err
 }
@@ -82,7 +82,7 @@ func (s *engineStore) Commit(ctx context.Context) (err error) {
 }
 
 func (s *engineStore) Abort()                           { s.txn.Abort() }
-func (s *engineStore) Await(ctx context.Context) error  { return s.db.Await(ctx) }
+func (s *engineStore) Await(ctx context.Context) error  { return s.db.AwaitMaintenance(ctx) }
 func (s *engineStore) Upload(ctx context.Context) error { return s.db.Maintain(ctx) }
 func (s *engineStore) Close() error                     { return s.db.Close() }
 

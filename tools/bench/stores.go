@@ -91,7 +91,7 @@ func (b *storesBench) load(ctx context.Context, cp *checkpoint.Checkpoint) error
 			return err
 		}
 	}
-	return cp.DB().Await(ctx)
+	return cp.DB().AwaitMaintenance(ctx)
 }
 
 func (b *storesBench) check(txns []*stateengine.Txn, j uint64) error {

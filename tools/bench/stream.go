@@ -132,7 +132,7 @@ func (b *streamBench) load(ctx context.Context) error {
 			return err
 		}
 	}
-	return b.cp.DB().Await(ctx)
+	return b.cp.DB().AwaitMaintenance(ctx)
 }
 
 func (b *streamBench) update(ctx context.Context) (err error) {
@@ -153,7 +153,7 @@ func (b *streamBench) update(ctx context.Context) (err error) {
 			}
 			commits[n], batches[n] = time.Since(changed), time.Since(began)
 		}
-		return db.Await(ctx)
+		return db.AwaitMaintenance(ctx)
 	})
 	if err != nil {
 		return err
@@ -193,7 +193,7 @@ func (b *streamBench) sum(ctx context.Context) error {
 // beginBatch begins a batch, with transactions on n partitions from first on.
 // Closing the checkpoint aborts one that is not committed.
 func beginBatch(ctx context.Context, cp *checkpoint.Checkpoint, first, n uint64) (*checkpoint.Batch, []*stateengine.Txn, error) {
-	batch, err := cp.Begin(ctx, func([]string) ([]string, error) { return []string{"-"}, nil })
+	batch, err := cp.Begin(ctx, func(context.Context, checkpoint.PlanInput) ([]string, error) { return []string{"-"}, nil })
 	if err != nil {
 		return nil, nil, err
 	}

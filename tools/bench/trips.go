@@ -141,11 +141,11 @@ func (b *tripsBench) batches(ctx context.Context, cp *checkpoint.Checkpoint, cou
 		}
 		times[i] = time.Since(began)
 	}
-	return times, cp.DB().Await(ctx)
+	return times, cp.DB().AwaitMaintenance(ctx)
 }
 
 func (b *tripsBench) batch(ctx context.Context, cp *checkpoint.Checkpoint) error {
-	batch, err := cp.Begin(ctx, func([]string) ([]string, error) { return []string{"-"}, nil })
+	batch, err := cp.Begin(ctx, func(context.Context, checkpoint.PlanInput) ([]string, error) { return []string{"-"}, nil })
 	if err != nil {
 		return err
 	}

@@ -64,7 +64,7 @@ func scoreRows(t *testing.T) checkpoint.Schema {
 
 func (s scoreboard) commit(offset string, change func(*stateengine.Txn)) {
 	ctx := s.t.Context()
-	batch, err := s.cp.Begin(ctx, func([]string) ([]string, error) { return []string{offset}, nil })
+	batch, err := s.cp.Begin(ctx, func(context.Context, checkpoint.PlanInput) ([]string, error) { return []string{offset}, nil })
 	must(s.t, err)
 	txn, err := batch.Txn(ctx, stateengine.StoreID{Partition: batch.Partitions - 1})
 	must(s.t, err)
@@ -91,7 +91,7 @@ func TestReadingOurOwnCheckpoints(t *testing.T) {
 			sh, disk := newShell(t), mem.New(nil)
 			sh.mount("mem", disk)
 			opts := checkpoint.Options{Partitions: 2, Options: stateengine.Options{Engine: engine, SnapshotEvery: 2}}
-			store := checkpoint.Store{Schema: scoreRows(t), RowChecksums: true, Families: map[string]checkpoint.Schema{"blobs": {}}}
+			store := checkpoint.Store{Schema: scoreRows(t), RowChecksums: true, Families: map[string]checkpoint.Schema{"blobs": {SelfPlaced: true}}}
 			first := openScoreboard(t, disk, store, opts)
 			sh.run(exit.Failed, "dump", "mem://x").complains("no committed batch")
 			sh.run(exit.OK, "inspect", "mem://x", "--html", "new.html").shows("Committed   none")
@@ -104,7 +104,7 @@ func TestReadingOurOwnCheckpoints(t *testing.T) {
 
 			// A later run adds a field and a family, and drops a family.
 			store.Value, store.DropFamilies = schemaOf[notedScore](t), []string{"blobs"}
-			store.Families = map[string]checkpoint.Schema{"recent": {Value: schemaOf[scoreValue](t), List: true}}
+			store.Families = map[string]checkpoint.Schema{"recent": {Value: schemaOf[scoreValue](t), List: true, SelfPlaced: true}}
 			openScoreboard(t, disk, store, opts).commit("last", func(txn *stateengine.Txn) {
 				must(t, txn.Put(storedRow(t, userKey{"bob"}), storedRow(t, notedScore{2, new("up")})))
 				must(t, txn.Delete(storedRow(t, userKey{"cid"})))

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"os"
 	"slices"
 	"strings"
@@ -150,7 +151,7 @@ func TestTheProgramIsBlamedForItsOwnRows(t *testing.T) {
 			sh.run(exit.Failed, "verify", "mem://x").shows(name, "against its own declaration").omits("nothing is lost", "holdfast repair", "from a copy")
 			sh.run(exit.Failed, "repair", "mem://x").complains("correct the program").omits("from a copy")
 
-			_, err := board.cp.Begin(t.Context(), func([]string) ([]string, error) { return []string{"more"}, nil })
+			_, err := board.cp.Begin(t.Context(), func(context.Context, checkpoint.PlanInput) ([]string, error) { return []string{"more"}, nil })
 			must(t, err)
 			sh.run(exit.Failed, "repartition", "mem://x", "--partitions", "3").complains("Run the program").omits("Trigger")
 		})
@@ -161,11 +162,11 @@ func TestDumpPicksTheOneTypedVariable(t *testing.T) {
 	sh, disk, ctx := newShell(t), mem.New(nil), t.Context()
 	sh.mount("mem", disk)
 	op := typed.NewOperator[string](0, nil)
-	total := typed.NewValue[int64](op, "total", &typed.Options{TTL: 1 << 60})
+	total := typed.NewValue[int64](op, "total", &typed.VariableOptions{TTL: 1 << 60})
 	store, err := op.Store()
 	must(t, err)
 	board := openScoreboard(t, disk, store, checkpoint.Options{Partitions: 2})
-	batch, err := board.cp.Begin(ctx, func([]string) ([]string, error) { return []string{"0"}, nil })
+	batch, err := board.cp.Begin(ctx, func(context.Context, checkpoint.PlanInput) ([]string, error) { return []string{"0"}, nil })
 	must(t, err)
 	state, err := op.Begin(ctx, batch)
 	must(t, err)

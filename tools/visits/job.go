@@ -45,7 +45,7 @@ func newJob(cfg *config, in input, out *vfs.FS) *job {
 		config: cfg, in: in, out: out, visitors: visitors,
 		open:    typed.NewMap[time.Time, openVisit](visitors, "open", nil),
 		closing: typed.NewEventTimers(visitors),
-		count:   typed.NewValue[int64](visitors, "count", &typed.Options{TTL: cfg.remember}),
+		count:   typed.NewValue[int64](visitors, "count", &typed.VariableOptions{TTL: cfg.remember}),
 	}
 }
 
@@ -80,11 +80,11 @@ var errNoInput = errors.New("no new input")
 
 func (j *job) runBatch(ctx context.Context, cp *checkpoint.Checkpoint) error {
 	last, _ := cp.Last()
-	batch, err := cp.Begin(ctx, func(start []string) ([]string, error) {
-		end, err := j.in.plan(start, j.BatchLines)
+	batch, err := cp.Begin(ctx, func(_ context.Context, input checkpoint.PlanInput) ([]string, error) {
+		end, err := j.in.plan(input.Start, j.BatchLines)
 		if errors.Is(err, errNoInput) && !slices.Equal(last.Start, last.End) {
 			// A watermark takes effect in the next batch, so an empty one follows the input.
-			return start, nil
+			return input.Start, nil
 		}
 		return end, err
 	})

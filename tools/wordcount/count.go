@@ -52,7 +52,9 @@ func countAndPrint(ctx context.Context, fsys *vfs.FS, opts *checkpoint.Options, 
 }
 
 func (c *counter) runBatch(ctx context.Context, in *input, lines int) error {
-	batch, err := c.checkpoint.Begin(ctx, func(start []string) ([]string, error) { return in.plan(start, lines) })
+	batch, err := c.checkpoint.Begin(ctx, func(_ context.Context, input checkpoint.PlanInput) ([]string, error) {
+		return in.plan(input.Start, lines)
+	})
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package audit_test
 
 import (
+	"context"
 	"fmt"
 	"testing"
 
@@ -27,12 +28,14 @@ func TestExpiredFilesThatLandLateAreNoDamage(t *testing.T) {
 	check(err)
 	late := map[string][]byte{}
 	for version := 1; version <= 7; version++ {
-		batch, err := c.Begin(ctx, func([]string) ([]string, error) { return []string{fmt.Sprint(version)}, nil })
+		batch, err := c.Begin(ctx, func(context.Context, checkpoint.PlanInput) ([]string, error) {
+			return []string{fmt.Sprint(version)}, nil
+		})
 		check(err)
 		_, err = batch.Txn(ctx, stateengine.StoreID{})
 		check(err)
 		check(batch.Commit(ctx))
-		check(c.DB().Await(ctx))
+		check(c.DB().AwaitMaintenance(ctx))
 		for info, err := range disk.List(ctx, "state/0/0", &vfs.ListOptions{Prefix: "2_"}) {
 			check(err)
 			late[info.Name], err = disk.ReadFile(ctx, info.Name)
@@ -91,7 +94,9 @@ func overtaken(t *testing.T, patterns ...string) (*vfs.FS, *faultfs.Script) {
 		}
 		c, err := checkpoint.Open(ctx, fsys, []checkpoint.Store{{}}, opts)
 		dt.Must(t, err)
-		batch, err := c.Begin(ctx, func([]string) ([]string, error) { return []string{fmt.Sprint(version)}, nil })
+		batch, err := c.Begin(ctx, func(context.Context, checkpoint.PlanInput) ([]string, error) {
+			return []string{fmt.Sprint(version)}, nil
+		})
 		dt.Must(t, err)
 		txn, err := batch.Txn(ctx, stateengine.StoreID{})
 		dt.Must(t, err)

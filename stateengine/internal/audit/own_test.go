@@ -110,9 +110,9 @@ func TestOursWithFamiliesAndAStoreAddedLater(t *testing.T) {
 				Options: stateengine.Options{Engine: engine, SnapshotEvery: 2}, Partitions: 1, KeepBatches: 5,
 			})
 			dt.Must(t, err)
-			c.DB().Pause()
+			c.DB().PauseMaintenance()
 			for end := batch + 5; batch < end; batch++ {
-				b, err := c.Begin(t.Context(), func([]string) ([]string, error) { return []string{"x"}, nil })
+				b, err := c.Begin(t.Context(), func(context.Context, checkpoint.PlanInput) ([]string, error) { return []string{"x"}, nil })
 				dt.Must(t, err)
 				for _, store := range stores {
 					txn, err := b.Txn(t.Context(), stateengine.StoreID{Operator: store.Operator, Name: store.Name})

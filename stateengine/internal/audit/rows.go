@@ -138,7 +138,7 @@ func (c *rowCheck) decode(r *familyReader, record changelog.Record) error {
 func (c *rowCheck) place(r *familyReader, stored []byte) (err error) {
 	n, partition := max(c.want.partitions, 1), 0
 	if r.OpaqueKey {
-		partition, err = checkpoint.PartitionOf(stored, n)
+		partition, err = checkpoint.Schema{}.Partition(stored, n)
 	} else if key, keyErr := r.decoder.Key(stored); keyErr != nil {
 		return keyErr
 	} else if len(r.columns) > 0 {

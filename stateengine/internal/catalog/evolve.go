@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
+	"github.com/holdfast/holdfast/stateengine/internal/schemachange"
 	"github.com/holdfast/holdfast/stateengine/sparkrow"
 )
 
@@ -30,7 +31,7 @@ func (c Catalog) Evolve(next Catalog, dropped func(store Store, family string) b
 	for _, old := range c.Stores {
 		i := slices.IndexFunc(next.Stores, old.Same)
 		if i < 0 {
-			return out, incompatible("the checkpoint has %s, which is not declared", old.Label())
+			return out, incompatible("the checkpoint has %s, which is not declared; a store can never be removed", old.Label())
 		}
 		store, err := old.evolve(next.Stores[i], func(family string) bool { return dropped(old, family) })
 		if err != nil {
@@ -59,7 +60,7 @@ func (s Store) evolve(next Store, dropped func(string) bool) (Store, error) {
 		if i < 0 && dropped(old.Name) {
 			continue
 		} else if i < 0 {
-			refusals = append(refusals, incompatible("it has the family %q, which is not declared; to delete its rows, list it in DropFamilies", old.Name))
+			refusals = append(refusals, incompatible("it has the family %q, which is not declared; to delete its rows, name it in Store.DropFamilies or, with package typed, its variable in OperatorOptions.Drop", old.Name))
 			continue
 		}
 		if err := old.checkChange(next.Families[i]); err != nil {
@@ -79,16 +80,16 @@ func (f Family) checkChange(next Family) error {
 	case (f.Key == nil) != (next.Key == nil) || (f.Value == nil) != (next.Value == nil):
 		return incompatible("a key or a value changes between opaque bytes and a schema")
 	case f.PrefixColumns != next.PrefixColumns || !slices.Equal(f.OrderColumns, next.OrderColumns) || f.List != next.List:
-		return incompatible("its PrefixColumns, OrderColumns or List differs")
+		return incompatible("its PrefixFields, OrderFields or List differs")
 	case f.SelfPlaced != next.SelfPlaced || !slices.Equal(f.PartitionBy, next.PartitionBy):
 		return incompatible("its PartitionBy or SelfPlaced differs, which would leave keys in the wrong partitions")
 	}
 	var keyErr, valueErr error
 	if f.Key != nil {
-		keyErr = sparkrow.CheckKeyChange(*f.Key, *next.Key)
+		keyErr = schemachange.CheckKey(*f.Key, *next.Key)
 	}
 	if f.Value != nil {
-		valueErr = sparkrow.CheckValueChange(*f.Value, *next.Value)
+		valueErr = schemachange.CheckValue(*f.Value, *next.Value)
 	}
 	return errors.Join(keyErr, valueErr)
 }

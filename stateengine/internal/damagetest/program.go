@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/admin"
 	"github.com/holdfast/holdfast/stateengine/checkpoint"
+	"github.com/holdfast/holdfast/stateengine/internal/private"
 	"github.com/holdfast/holdfast/stateengine/internal/survey"
 	"github.com/holdfast/holdfast/stateengine/rocksdb"
 	"github.com/holdfast/holdfast/stateengine/sparkrow"
@@ -50,18 +51,18 @@ func Start(t testing.TB, fsys *vfs.FS, engine stateengine.Engine) *Program {
 	opts := &checkpoint.Options{Options: stateengine.Options{Engine: engine, SnapshotEvery: 3}, Partitions: 2, KeepBatches: 6}
 	c, err := checkpoint.Open(t.Context(), fsys, stores, opts)
 	Must(t, err)
-	c.DB().Pause()
+	c.DB().PauseMaintenance()
 	t.Cleanup(func() { Must(t, c.Close(t.Context())) })
 	return &Program{c, 1, codec}
 }
 
 // Prepare begins a batch, and makes its changes.
 func (p *Program) Prepare(ctx context.Context) (*checkpoint.Batch, error) {
-	batch, err := p.Begin(ctx, func(start []string) ([]string, error) {
-		if len(start) == 0 {
+	batch, err := p.Begin(ctx, func(_ context.Context, input checkpoint.PlanInput) ([]string, error) {
+		if len(input.Start) == 0 {
 			return []string{"0"}, nil
 		}
-		n, err := strconv.Atoi(start[0])
+		n, err := strconv.Atoi(input.Start[0])
 		return []string{strconv.Itoa(n + 1)}, err
 	})
 	if err != nil {
@@ -150,7 +151,7 @@ func State(t testing.TB, fsys *vfs.FS, batch int64) string {
 		for _, ref := range store.Refs {
 			view, err := stateengine.OpenView(t.Context(), fsys, ref, &stateengine.ViewOptions{ReadOptions: stateengine.ReadOptions{DisableRepair: true}})
 			Must(t, err)
-			for row, err := range view.ScanAll() {
+			for row, err := range private.Of(view).ScanAll() {
 				Must(t, err)
 				fmt.Fprintf(&out, "%s %x %x\n", ref.Store, row.Key, row.Value)
 			}

@@ -136,8 +136,8 @@ func TestAnUnfinishedRepairStopsEverythingElse(t *testing.T) {
 	if _, err := admin.Repair(t.Context(), disk, &admin.RepairOptions{Apply: true, ToBatch: new(int64(5))}); !errors.Is(err, admin.ErrRefused) {
 		t.Errorf("another repair: %v, want ErrRefused", err)
 	}
-	if _, err := checkpoint.Open(t.Context(), disk, nil, nil); !errors.Is(err, checkpoint.ErrUnfinishedPlan) {
-		t.Errorf("Open: %v, want ErrUnfinishedPlan", err)
+	if _, err := checkpoint.Open(t.Context(), disk, nil, nil); !errors.Is(err, checkpoint.ErrUnfinishedChange) {
+		t.Errorf("Open: %v, want ErrUnfinishedChange", err)
 	}
 }
 

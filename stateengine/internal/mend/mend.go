@@ -17,6 +17,7 @@ import (
 	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/internal/audit"
 	"github.com/holdfast/holdfast/stateengine/internal/plan"
+	"github.com/holdfast/holdfast/stateengine/internal/private"
 	"github.com/holdfast/holdfast/stateengine/internal/snapwrite"
 	"github.com/holdfast/holdfast/stateengine/internal/stored"
 	"github.com/holdfast/holdfast/vfs"
@@ -167,6 +168,6 @@ func rebuildOne(ctx context.Context, fsys *vfs.FS, writer *snapwrite.Writer, ref
 		return err
 	}
 	defer view.Close()
-	_, err = writer.Write(ctx, snapwrite.Version{Ref: view.Ref()}, view.ScanAll())
+	_, err = writer.Write(ctx, snapwrite.Version{Ref: view.Ref()}, private.Of(view).ScanAll())
 	return err
 }

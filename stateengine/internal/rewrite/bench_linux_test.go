@@ -1,6 +1,7 @@
 package rewrite_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -22,7 +23,7 @@ func fill(b *testing.B, fsys *vfs.FS, rows int64) {
 	cp, err := checkpoint.Open(ctx, fsys, stores, &checkpoint.Options{Partitions: 4, Options: stateengine.Options{Engine: engine()}})
 	must(b, err)
 	for n := range int64(10) {
-		batch, err := cp.Begin(ctx, func([]string) ([]string, error) { return []string{fmt.Sprint(n)}, nil })
+		batch, err := cp.Begin(ctx, func(context.Context, checkpoint.PlanInput) ([]string, error) { return []string{fmt.Sprint(n)}, nil })
 		must(b, err)
 		txns := make([]*stateengine.Txn, cp.Partitions())
 		for p := range txns {

@@ -6,6 +6,7 @@ import (
 	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/internal/disksort"
 	"github.com/holdfast/holdfast/stateengine/internal/plan"
+	"github.com/holdfast/holdfast/stateengine/internal/private"
 	"github.com/holdfast/holdfast/stateengine/internal/snapwrite"
 	"github.com/holdfast/holdfast/stateengine/internal/stored"
 	"github.com/holdfast/holdfast/vfs"
@@ -90,7 +91,7 @@ func (j *job) compare(ctx context.Context, dst *vfs.FS, ref stateengine.Ref, wan
 	}
 	defer view.Close()
 	var got tally
-	for row, err := range view.ScanAll() {
+	for row, err := range private.Of(view).ScanAll() {
 		if err != nil {
 			return err
 		}

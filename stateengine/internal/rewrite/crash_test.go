@@ -109,8 +109,8 @@ func TestF1_KilledAfterEveryWrite(t *testing.T) {
 			if unfinished(t, left) {
 				_, err := admin.Repartition(ctx, left, n+4, opts)
 				wantRefusal(t, err, "unfinished")
-				if _, err := openShop(t, left, checkpoint.Options{}); !errors.Is(err, checkpoint.ErrUnfinishedPlan) {
-					t.Errorf("our engine's start: %v, want ErrUnfinishedPlan", err)
+				if _, err := openShop(t, left, checkpoint.Options{}); !errors.Is(err, checkpoint.ErrUnfinishedChange) {
+					t.Errorf("our engine's start: %v, want ErrUnfinishedChange", err)
 				}
 			}
 			must(t, run(left))

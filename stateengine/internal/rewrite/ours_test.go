@@ -31,7 +31,7 @@ type shop struct {
 const customers = 12
 
 func openShop(t *testing.T, fsys *vfs.FS, opts checkpoint.Options) (*shop, error) {
-	ttl := &typed.Options{TTL: time.Hour}
+	ttl := &typed.VariableOptions{TTL: time.Hour}
 	s := &shop{t: t, op: typed.NewOperator[string](0, &typed.OperatorOptions{RowChecksums: true})}
 	s.visits, s.cart = typed.NewValue[int64](s.op, "visits", ttl), typed.NewList[string](s.op, "cart", ttl)
 	s.seen, s.timers = typed.NewMap[int64, bool](s.op, "seen", ttl), typed.NewEventTimers(s.op)
@@ -47,9 +47,9 @@ func openShop(t *testing.T, fsys *vfs.FS, opts checkpoint.Options) (*shop, error
 func (s *shop) batch() error {
 	t, ctx := s.t, s.t.Context()
 	var done int64
-	batch, err := s.cp.Begin(ctx, func(start []string) (_ []string, err error) {
-		if len(start) > 0 {
-			done, err = strconv.ParseInt(start[0], 10, 64)
+	batch, err := s.cp.Begin(ctx, func(_ context.Context, input checkpoint.PlanInput) (_ []string, err error) {
+		if len(input.Start) > 0 {
+			done, err = strconv.ParseInt(input.Start[0], 10, 64)
 		}
 		return []string{fmt.Sprint(done + 1)}, err
 	})
@@ -67,7 +67,7 @@ func (s *shop) batch() error {
 		cart, cartErr := s.cart.Get(key)
 		_, seen, seenErr := s.seen.Get(key, 0)
 		timers, timersErr := s.timers.Get(key)
-		partition, placeErr := checkpoint.PartitionOf([]byte(name), s.cp.Partitions())
+		partition, placeErr := checkpoint.Schema{}.Partition([]byte(name), s.cp.Partitions())
 		txn, txnErr := batch.Txn(ctx, stateengine.StoreID{Operator: 1, Partition: partition})
 		must(t, errors.Join(visitsErr, cartErr, seenErr, timersErr, placeErr, txnErr))
 		opaque, _, err := txn.Get([]byte(name))
@@ -134,7 +134,7 @@ func TestSelfPlacedKeysAreRefused(t *testing.T) {
 	fsys := mem.New(nil)
 	cp, err := checkpoint.Open(t.Context(), fsys, []checkpoint.Store{{Schema: checkpoint.Schema{SelfPlaced: true}}}, nil)
 	must(t, err)
-	batch, err := cp.Begin(t.Context(), func([]string) ([]string, error) { return []string{"1"}, nil })
+	batch, err := cp.Begin(t.Context(), func(context.Context, checkpoint.PlanInput) ([]string, error) { return []string{"1"}, nil })
 	must(t, err)
 	must(t, errors.Join(batch.Commit(t.Context()), cp.Close(t.Context())))
 	_, err = admin.Repartition(t.Context(), fsys.ReadOnly(), 7, inPlace())

@@ -46,7 +46,7 @@ func (r *reader) place(key []byte, m, n int) (amongM, amongN int, err error) {
 func (r *reader) partition(key []byte, row rowtext.Row, n int) (int, error) {
 	switch {
 	case r.OpaqueKey:
-		return checkpoint.PartitionOf(key, n)
+		return checkpoint.Schema{}.Partition(key, n)
 	case r.columns != nil:
 		return r.Key.Partition(r.plain(row), n, r.columns...)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/holdfast/holdfast/stateengine/internal/disksort"
 	"github.com/holdfast/holdfast/stateengine/internal/format"
 	"github.com/holdfast/holdfast/stateengine/internal/plan"
+	"github.com/holdfast/holdfast/stateengine/internal/private"
 	"github.com/holdfast/holdfast/stateengine/internal/staterow"
 	"github.com/holdfast/holdfast/stateengine/internal/stored"
 	"github.com/holdfast/holdfast/stateengine/internal/survey"
@@ -153,7 +154,7 @@ func (s *splitter) splitStore(ctx context.Context, index int, store survey.Store
 	}
 	var from *source
 	var fromID uint16
-	for row, err := range view.ScanAll() {
+	for row, err := range private.Of(view).ScanAll() {
 		var id uint16
 		if err == nil && len(families) > 0 {
 			id, row.Key, err = staterow.CutFamily(row.Key)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/holdfast/holdfast/stateengine/internal/format"
 	"github.com/holdfast/holdfast/stateengine/internal/rowtext"
+	"github.com/holdfast/holdfast/stateengine/internal/schemachange"
 	"github.com/holdfast/holdfast/stateengine/internal/unsaferow"
 	"github.com/holdfast/holdfast/stateengine/sparkrow"
 )
@@ -29,7 +30,7 @@ func newPart(encoding Encoding, schema sparkrow.Schema, id *int16, earlier map[i
 	p := &part{encoding: encoding, rows: rows, minFields: len(schema.Fields), hasID: id != nil}
 	if encoding != Avro {
 		for _, old := range earlier {
-			if err := sparkrow.CheckValueChange(old, schema); err != nil {
+			if err := schemachange.CheckValue(old, schema); err != nil {
 				return nil, err
 			}
 			p.minFields = min(p.minFields, len(old.Fields))

@@ -91,7 +91,7 @@ type Store struct {
 type Family struct {
 	staterow.Spec
 	// Only in our own checkpoints: a part is plain bytes, and has no schema.
-	// An opaque key is placed by checkpoint.PartitionOf.
+	// An opaque key is placed by checkpoint.Schema.Partition.
 	OpaqueKey, OpaqueValue bool
 	// SelfPlaced says that our caller placed the keys by a rule of its own.
 	SelfPlaced bool

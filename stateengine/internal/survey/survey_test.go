@@ -2,6 +2,7 @@ package survey
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -190,7 +191,7 @@ func TestOursWithFloorAndRewind(t *testing.T) {
 	var before *Survey
 	for range 6 {
 		before = take(t, fsys)
-		batch, err := cp.Begin(ctx, func([]string) ([]string, error) { return []string{"end"}, nil })
+		batch, err := cp.Begin(ctx, func(context.Context, checkpoint.PlanInput) ([]string, error) { return []string{"end"}, nil })
 		must(t, err)
 		must(t, batch.Commit(ctx))
 	}

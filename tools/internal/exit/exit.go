@@ -86,7 +86,7 @@ var statuses = []struct {
 	{admin.ErrRefused, Failed},
 	{admin.ErrAmbiguous, Misuse},
 	{checkpoint.ErrPartitions, Failed},
-	{checkpoint.ErrUnfinishedPlan, Failed},
+	{checkpoint.ErrUnfinishedChange, Failed},
 	{checkpoint.ErrVoidEntry, Failed},
 	{checkpoint.ErrWrittenBySpark, Failed},
 	{sparkrow.ErrIncompatible, Failed},

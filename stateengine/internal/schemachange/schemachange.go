@@ -1,22 +1,24 @@
-package sparkrow
+// Package schemachange has the rules for changing the schema of stored rows.
+package schemachange
 
 import (
 	"fmt"
 
 	"github.com/holdfast/holdfast/stateengine/internal/unsaferow"
+	"github.com/holdfast/holdfast/stateengine/sparkrow"
 )
 
-// CheckKeyChange reports whether keys written with the stored schema can be
+// CheckKey reports whether keys written with the stored schema can be
 // used with next. The two must have the same names and types in the same order,
 // except that what could not be null may become nullable. Metadata is ignored.
-// The error matches [ErrIncompatible] and names the field.
-func CheckKeyChange(stored, next Schema) error {
+// The error matches sparkrow.ErrIncompatible and names the field.
+func CheckKey(stored, next sparkrow.Schema) error {
 	return checkFields("", stored.Fields, next.Fields)
 }
 
-// CheckValueChange is [CheckKeyChange] for values, which may also gain nullable
+// CheckValue is [CheckKey] for values, which may also gain nullable
 // fields at their end. Nested structs may not.
-func CheckValueChange(stored, next Schema) error {
+func CheckValue(stored, next sparkrow.Schema) error {
 	kept := min(len(stored.Fields), len(next.Fields))
 	if err := checkFields("", stored.Fields, next.Fields[:kept]); err != nil {
 		return err
@@ -34,10 +36,10 @@ func CheckValueChange(stored, next Schema) error {
 }
 
 func incompatible(path, problem string, args ...any) error {
-	return fmt.Errorf("%w: field %q %s", ErrIncompatible, path, fmt.Sprintf(problem, args...))
+	return fmt.Errorf("%w: field %q %s", sparkrow.ErrIncompatible, path, fmt.Sprintf(problem, args...))
 }
 
-func checkFields(prefix string, stored, next []Field) error {
+func checkFields(prefix string, stored, next []sparkrow.Field) error {
 	for i, was := range stored {
 		path := prefix + was.Name
 		if i == len(next) {
@@ -56,21 +58,24 @@ func checkFields(prefix string, stored, next []Field) error {
 	return nil
 }
 
-func checkType(path string, stored, next *Type, tightened bool) error {
-	kind := stored.kind()
-	nested := kind == Struct || kind == Array || kind == Map
-	if kind != next.kind() || !nested && stored.sql() != next.sql() {
-		return incompatible(path, "changed from %s to %s", stored.sql(), next.sql())
+func checkType(path string, stored, next *sparkrow.Type, tightened bool) error {
+	if stored == nil || next == nil {
+		return incompatible(path, "has no type")
+	}
+	kind := stored.Kind
+	nested := kind == sparkrow.Struct || kind == sparkrow.Array || kind == sparkrow.Map
+	if kind != next.Kind || !nested && stored.String() != next.String() {
+		return incompatible(path, "changed from %s to %s", stored.String(), next.String())
 	}
 	if tightened {
 		return incompatible(path, "is stored as nullable, so it must stay so (a pointer, in Go)")
 	}
 	switch kind {
-	case Struct:
+	case sparkrow.Struct:
 		return checkFields(path+".", stored.Fields, next.Fields)
-	case Array:
+	case sparkrow.Array:
 		return checkType(path+".element", stored.Elem, next.Elem, stored.ElemNullable && !next.ElemNullable)
-	case Map:
+	case sparkrow.Map:
 		if err := checkType(path+".key", stored.Key, next.Key, false); err != nil {
 			return err
 		}

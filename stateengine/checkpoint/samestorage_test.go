@@ -1,0 +1,48 @@
+package checkpoint_test
+
+import (
+	"testing"
+
+	"github.com/holdfast/holdfast/backends/mem"
+	"github.com/holdfast/holdfast/stateengine"
+	"github.com/holdfast/holdfast/stateengine/checkpoint"
+	"github.com/holdfast/holdfast/stateengine/fencedlog"
+	"github.com/holdfast/holdfast/vfs"
+)
+
+func TestDBOnOtherStorageIsRefused(t *testing.T) {
+	withWriters := func(n int) (disk *vfs.FS, last *writer) {
+		disk = mem.New(nil)
+		for range n {
+			last = open(t, disk, small()).run(1)
+		}
+		return disk, last
+	}
+	for _, tt := range []struct{ ours, other int }{{0, 0}, {0, 1}, {1, 0}, {1, 1}, {1, 2}, {2, 1}} {
+		disk, live := withWriters(tt.ours)
+		other, _ := withWriters(tt.other)
+		_, err := tryOpen(t, disk, oneStore, &checkpoint.Options{DB: worker(t, other)})
+		wantError(t, err, vfs.ErrInvalid, "other storage")
+		if live != nil && tt.ours != tt.other {
+			live.run(1) // it was not fenced
+		}
+	}
+}
+
+func TestUnusableDBFencesNobody(t *testing.T) {
+	disk := mem.New(nil)
+	live := open(t, disk, small())
+	_, err := tryOpen(t, disk, oneStore, &checkpoint.Options{DB: worker(t, disk), Options: stateengine.Options{TrackRows: true}})
+	wantError(t, err, vfs.ErrInvalid, "ignored")
+	_, err = tryOpen(t, disk, oneStore, &checkpoint.Options{DB: worker(t, disk.ReadOnly())})
+	wantError(t, err, vfs.ErrReadOnly)
+	live.run(1)
+}
+
+func TestFencedLogRefusesACheckpoint(t *testing.T) {
+	disk := mem.New(nil)
+	live := open(t, disk, small())
+	_, err := fencedlog.Open(t.Context(), disk)
+	wantError(t, err, vfs.ErrInvalid, "checkpoint")
+	live.run(1)
+}

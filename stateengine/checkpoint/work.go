@@ -1,0 +1,107 @@
+package checkpoint
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/holdfast/holdfast/stateengine"
+	"github.com/holdfast/holdfast/stateengine/internal/private"
+	"github.com/holdfast/holdfast/vfs"
+)
+
+// workProtocol rises when a worker that ignored a new field would do harm.
+const workProtocol = 1
+
+// Work is one store's share of a batch, from [Batch.Delegate]. Send it as JSON,
+// which alone carries all of it, to the process that holds the store. In a
+// larger message, make it a named field: embedded, its JSON methods take over.
+//
+// That process calls [Work.Begin], changes the store, commits it, and sends the
+// Ref back for [Batch.Report]. If it dies, send the same Work anywhere again.
+type Work struct {
+	Batch Info
+	// From is the version to start from, and names the store.
+	From stateengine.Ref
+
+	orders orders
+}
+
+// orders are what the holder of the log tells a worker.
+type orders struct {
+	Epoch          int64    `json:"epoch"`
+	RetainFrom     int64    `json:"retainFrom,omitempty"` // a version, if retention is due
+	CreateFamilies []string `json:"createFamilies,omitempty"`
+	DropFamilies   []string `json:"dropFamilies,omitempty"`
+	Declaration    string   `json:"declaration"` // its digest
+}
+
+type workJSON struct {
+	Protocol int             `json:"protocol"`
+	Batch    Info            `json:"batch"`
+	From     stateengine.Ref `json:"from"`
+	orders
+}
+
+// MarshalJSON implements [json.Marshaler].
+func (w Work) MarshalJSON() ([]byte, error) {
+	return json.Marshal(workJSON{workProtocol, w.Batch, w.From, w.orders})
+}
+
+// UnmarshalJSON implements [json.Unmarshaler]. Work that needs a later release
+// is stateengine.ErrNewerFormat.
+func (w *Work) UnmarshalJSON(data []byte) error {
+	var sent workJSON
+	err := json.Unmarshal(data, &sent) // which carries on past a field of another type
+	if sent.Protocol > workProtocol {
+		return fmt.Errorf("%w: the work has protocol %d, and this worker knows %d; upgrade workers first", stateengine.ErrNewerFormat, sent.Protocol, workProtocol)
+	} else if err != nil {
+		return err
+	}
+	*w = Work{sent.Batch, sent.From, sent.orders}
+	return nil
+}
+
+// CheckStore returns vfs.ErrInvalid unless the work is for just this
+// declaration, DropFamilies aside. A worker calls it to learn that it has the
+// types of the process that holds the log.
+func (w Work) CheckStore(store Store) error {
+	if id := w.From.Store; id.Operator != store.Operator || storeName(id.Name) != storeName(store.Name) {
+		return fmt.Errorf("%w: the work is for %s, and not for this store of operator %d", vfs.ErrInvalid, id, store.Operator)
+	}
+	return store.checkDigest(w.orders.Declaration)
+}
+
+// Begin starts the work's transaction in a DB on the same checkpoint. The DB's
+// maintenance then runs under the epoch of the process that holds the log.
+func (w Work) Begin(ctx context.Context, db *stateengine.DB) (*stateengine.Txn, error) {
+	o := w.orders
+	if db == nil || o.Epoch < 1 {
+		return nil, fmt.Errorf("%w: work needs a DB, and must come from Batch.Delegate, as it is or as JSON", vfs.ErrInvalid)
+	}
+	setEpoch := private.Of(db).SetEpoch
+	err := setEpoch(o.Epoch)
+	if err == nil && o.RetainFrom > 0 {
+		err = db.Retain(stateengine.Retention{Head: w.From, Oldest: o.RetainFrom, Epoch: o.Epoch})
+	}
+	if err != nil {
+		return nil, err
+	}
+	txn, err := db.Begin(ctx, w.From)
+	if errors.Is(err, vfs.ErrCorrupt) { // the DB may have moved to a later epoch meanwhile
+		err = cmp.Or(setEpoch(o.Epoch), err)
+	}
+	for i := 0; err == nil && i < len(o.DropFamilies); i++ {
+		err = txn.DropFamily(o.DropFamilies[i])
+	}
+	for i := 0; err == nil && i < len(o.CreateFamilies); i++ {
+		_, err = txn.CreateFamily(o.CreateFamilies[i])
+	}
+	if err != nil && txn != nil {
+		txn.Abort()
+		return nil, err
+	}
+	return txn, err
+}

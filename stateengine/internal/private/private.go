@@ -1,0 +1,48 @@
+// Package private lets Holdfast's own packages call what package stateengine
+// does not export, so that it is no promise to anyone else.
+//
+// A DB, a Txn and a View each embed a [Handle] under an unexported name. Its one
+// method is unexported too, so only [Of] can call it.
+package private
+
+import (
+	"iter"
+
+	"github.com/holdfast/holdfast/vfs"
+)
+
+// A Handle holds the private side of the value that embeds it.
+type Handle[T any] struct{ inside T }
+
+// Hold returns the handle of inside.
+func Hold[T any](inside T) Handle[T] { return Handle[T]{inside} }
+
+func (h *Handle[T]) open() T { return h.inside }
+
+// Of returns the private side of a DB, a Txn or a View.
+func Of[T any](holder interface{ open() T }) T { return holder.open() }
+
+// DB is the private side of a stateengine.DB.
+type DB[ReadOptions any] struct {
+	// Storage is what the DB was opened on.
+	Storage *vfs.FS
+	// ReadOptions are the DB's, with their defaults. The Budget is nil unless one was given.
+	ReadOptions ReadOptions
+	// SetEpoch says under which writer of package checkpoint the DB works. Once a
+	// later one exists, maintenance stops with ErrFenced. An epoch never falls:
+	// for one below the DB's, the error matches ErrFenced.
+	SetEpoch func(epoch int64) error
+}
+
+// Txn is the private side of a stateengine.Txn.
+type Txn struct {
+	// Sample is complete once the transaction has committed.
+	Sample *Sample
+}
+
+// View is the private side of a stateengine.View.
+type View[Row any] struct {
+	// ScanAll is Scan for the rows of all families at once. In a store with
+	// families, each key starts with its family's id, in two little-endian bytes.
+	ScanAll func() iter.Seq2[Row, error]
+}
