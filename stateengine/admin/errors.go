@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	"github.com/holdfast/holdfast/stateengine/internal/plan"
@@ -26,6 +27,20 @@ var (
 	// ErrRefused means that a change would not be safe, and that nothing was changed.
 	ErrRefused = plan.ErrRefused
 )
+
+// A NameError is the [ErrNoState] of a [Selector] whose Store or Variable is
+// nowhere in the batch.
+type NameError struct {
+	Name  string   // as it was given
+	Known []string // the batch's stores, or its variables
+
+	cause error
+}
+
+func (e *NameError) Error() string { return fmt.Sprintf("%q: %v", e.Name, e.cause) }
+
+// Is reports whether target is [ErrNoState].
+func (e *NameError) Is(target error) bool { return target == ErrNoState }
 
 // IsCheckpoint reports whether the root of fsys is that of a checkpoint, however
 // damaged. It makes a few requests, so after [ErrNotCheckpoint] it can be asked

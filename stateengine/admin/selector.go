@@ -108,7 +108,7 @@ func shellWord(name string) string {
 
 // choose returns the one kind of state in a batch that sel fits.
 func (r *reader) choose(ctx context.Context, b *survey.Batch, sel Selector) (selection, error) {
-	var offered, matching []selection
+	var all, offered, matching []selection
 	for _, store := range b.Stores() {
 		if len(store.Families) == 0 {
 			wanted := sel.Operator == nil || *sel.Operator == store.Operator
@@ -118,6 +118,7 @@ func (r *reader) choose(ctx context.Context, b *survey.Batch, sel Selector) (sel
 		}
 		for _, family := range store.Families {
 			s := selection{b, store, family}
+			all = append(all, s)
 			if s.matches(sel) && sel.Variable == "" {
 				if unused, err := r.isUnusedDefault(ctx, s, sel.Partition); err != nil {
 					return selection{}, err
@@ -137,13 +138,29 @@ func (r *reader) choose(ctx context.Context, b *survey.Batch, sel Selector) (sel
 	case len(offered)+len(matching) == 0:
 		return selection{}, fmt.Errorf("%w: batch %d has no stateful operator, or %s/ is gone", ErrNoState, b.Number, layout.State)
 	case len(matching) == 0:
-		return selection{}, fmt.Errorf("%w in batch %d; choose one of:%s", ErrNoState, b.Number, listChoices(offered))
+		return selection{}, sel.blameName(all, fmt.Errorf("%w in batch %d; choose one of:%s", ErrNoState, b.Number, listChoices(offered)))
 	case len(matching) > 1:
 		return selection{}, fmt.Errorf("%w; choose one of:%s", ErrAmbiguous, listChoices(matching))
 	case sel.Partition != nil && *sel.Partition >= b.Partitions:
 		return selection{}, fmt.Errorf("%w: batch %d has partitions 0 to %d", ErrNoState, b.Number, b.Partitions-1)
 	}
 	return matching[0], nil
+}
+
+// blameName makes err a NameError, if one of sel's names is in none of the selections.
+func (sel Selector) blameName(all []selection, err error) error {
+	stores, variables := map[string]bool{}, map[string]bool{}
+	for _, s := range all {
+		if stores[s.store.Label()], variables[s.family.Name] = true, true; s.isJoinSide() {
+			stores[s.family.Name] = true
+		}
+	}
+	if sel.Store != "" && !stores[sel.Store] {
+		return &NameError{sel.Store, slices.Sorted(maps.Keys(stores)), err}
+	} else if sel.Variable != "" && !variables[sel.Variable] {
+		return &NameError{sel.Variable, slices.Sorted(maps.Keys(variables)), err}
+	}
+	return err
 }
 
 // isUnusedDefault reports whether the family is the one that every store of ours has, where

@@ -19,7 +19,7 @@ func (a *app) diffCommand() *cobra.Command {
 		Short: "Print the rows that differ between two batches",
 		Long: `Print the rows that were added, changed or removed between the state after one
 batch and the state after another. It chooses and prints rows as dump does.` +
-			exitHelp("every difference was printed, if there is any", "damaged, or no such batch or state; the output is not whole"),
+			exitHelp("every difference was printed, if there is any", "damaged, or no such batch or partition; the output is not whole"),
 		Example: `  holdfast diff s3://logs/orders --from 40 --to 41
   holdfast diff checkpoint --from 0 --to 9 --timers --format jsonl`,
 		Args: operands("URL"),

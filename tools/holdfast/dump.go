@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast/holdfast/tools/internal/cmdline"
 	"github.com/holdfast/holdfast/tools/internal/console"
 	"github.com/holdfast/holdfast/tools/internal/exit"
+	"github.com/holdfast/holdfast/tools/internal/suggest"
 	"github.com/holdfast/holdfast/vfs"
 )
 
@@ -29,7 +30,7 @@ terminal, and otherwise as JSON Lines, spelled as Spark's to_json spells them.
 If the checkpoint has several operators, stores or state variables, dump lists
 the flags to choose from. Without a schema it prints the stored bytes, in base64.
 It changes nothing, and works beside a running query.` +
-			exitHelp("every row was printed", "damaged, or no such batch or state; the output is not whole"),
+			exitHelp("every row was printed", "damaged, or no such batch or partition; the output is not whole"),
 		Example: `  holdfast dump s3://logs/orders
   holdfast dump checkpoint --batch 41 --state-var basket --format csv > baskets.csv
   holdfast dump checkpoint --store left-keyWithIndexToValue --partition 7`,
@@ -101,6 +102,12 @@ func (a *app) printRows(cmd *cobra.Command, url string, f *rowFlags, run func(co
 	case errors.Is(err, admin.ErrAmbiguous) || errors.Is(err, admin.ErrNoState):
 		for line := range strings.SplitSeq("holdfast: "+err.Error(), "\n") {
 			a.stderr.Line("%s", line)
+		}
+		if unknown, ok := errors.AsType[*admin.NameError](err); ok {
+			if meant := suggest.Nearest(unknown.Name, unknown.Known); meant != "" {
+				a.stderr.Line("Did you mean %q?", meant)
+			}
+			return exit.Misuse
 		}
 		return exit.Of(err)
 	case errors.Is(err, vfs.ErrCorrupt):

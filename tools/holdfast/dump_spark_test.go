@@ -216,7 +216,10 @@ func TestDumpOfPublicCheckpoints(t *testing.T) {
 func TestDumpSelectors(t *testing.T) {
 	sh := sparkCase(t, "tws-state")
 	sh.run(exit.Misuse, "dump", "checkpoint").prints("").complains("--operator 0 --timers\n", "--state-var byItem\n", "--state-var total\n")
-	sh.run(exit.Failed, "dump", "checkpoint", "--state-var", "totl").prints("").complains("--state-var total\n")
+	sh.run(exit.Misuse, "dump", "checkpoint", "--state-var", "totl").prints("").complains("--state-var total\n", `Did you mean "total"?`)
+	sh.run(exit.Misuse, "diff", "checkpoint", "--from", "0", "--to", "1", "--state-var", "byitem").prints("").complains(`Did you mean "byItem"?`)
+	sh.run(exit.Misuse, "dump", "checkpoint", "--store", "defualt").prints("").complains(`Did you mean "default"?`)
+	sh.run(exit.Failed, "dump", "checkpoint", "--operator", "1", "--state-var", "total").complains("--operator 0")
 	sh.run(exit.Failed, "dump", "checkpoint", "--operator", "1").complains("--operator 0")
 	sh.run(exit.Failed, "dump", "checkpoint", "--timers", "--partition", "2").complains("partitions 0 to 1")
 	sh.run(exit.Failed, "dump", "checkpoint", "--timers", "--batch", "6").complains("batches 0 to 5")
