@@ -92,8 +92,10 @@ func (b *Batch) admit(next stateengine.Ref, sample *private.Sample) error {
 		return err
 	}
 	err = d.checkFamilies(next)
-	for i := 0; err == nil && i < len(sample.Keys); i++ {
-		err = d.checkKey(next, sample.Keys[i], b.state.partitions)
+	for _, key := range sample.Keys() {
+		if err == nil {
+			err = d.checkKey(next, key, b.state.partitions)
+		}
 	}
 	if err != nil {
 		return fmt.Errorf("%w: %s: %w", vfs.ErrInvalid, next.Store, err)
