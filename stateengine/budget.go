@@ -8,7 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/holdfast/holdfast/stateengine/internal/kv"
 	"github.com/holdfast/holdfast/vfs"
 )
 
@@ -21,16 +20,14 @@ import (
 // index and filter of each open SST, which take about 2% of the SST's size.
 type Budget struct {
 	bufferLimit int64
-	cacheBytes  int64
+	native      sharedNative
 	buffered    atomic.Int64
 	allowed     atomic.Int64 // bufferLimit, less the overhead of the replicas
 
 	relief sync.Mutex // writers wait here while memory is being freed
 
-	mu          sync.Mutex
-	replicas    map[*replica]struct{}
-	native      kv.Native
-	nativeUsers int
+	mu       sync.Mutex
+	replicas map[*replica]struct{}
 }
 
 const (
@@ -48,7 +45,7 @@ func NewBudget(total, cache int64) (*Budget, error) {
 	// Buffers get less than is left, since sorting needs room, and the garbage
 	// collector lets the heap grow to twice what is live.
 	limit := min((total-cache)/3*2, total/8*3)
-	return &Budget{bufferLimit: limit, cacheBytes: cache, replicas: map[*replica]struct{}{}}, nil
+	return &Budget{bufferLimit: limit, native: sharedNative{cacheBytes: cache}, replicas: map[*replica]struct{}{}}, nil
 }
 
 func (b *Budget) join(r *replica) {
@@ -120,35 +117,4 @@ func (b *Budget) relieve() {
 		u.spill()
 		u.table.Evict(excess())
 	}
-}
-
-// acquireNative starts the engine for its first user, so that all share one block cache.
-func (b *Budget) acquireNative(engine Engine) (_ kv.Native, err error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.nativeUsers == 0 {
-		if b.native, err = kv.Start(engine, b.cacheBytes); err != nil {
-			return nil, err
-		}
-	}
-	b.nativeUsers++
-	return b.native, nil
-}
-
-func (b *Budget) releaseNative() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.nativeUsers--; b.nativeUsers == 0 {
-		b.native.Close()
-		b.native = nil
-	}
-}
-
-func (b *Budget) cacheInUse() int64 {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.native == nil {
-		return 0
-	}
-	return b.native.CacheBytes()
 }

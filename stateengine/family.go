@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast/holdfast/stateengine/internal/changelog"
 	"github.com/holdfast/holdfast/stateengine/internal/kv"
+	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/vfs"
 )
 
@@ -92,7 +93,7 @@ func (t *Txn) CreateFamily(name string) (*Family, error) {
 		ref.MaxFamilyID = max(ref.MaxFamilyID, id)
 	}
 	switch _, exists := ref.Families[name]; {
-	case exists || name == defaultFamily:
+	case exists || name == layout.DefaultFamily:
 		return nil, fmt.Errorf("%s: the family %q: %w", ref.Store, name, vfs.ErrExist)
 	case len(ref.Families) == 0:
 		return nil, fmt.Errorf("%w: %s was created without column families", vfs.ErrUnsupported, ref.Store)
@@ -108,7 +109,7 @@ func (t *Txn) CreateFamily(name string) (*Family, error) {
 
 // DropFamily deletes a column family and its rows. Its id is never used again.
 func (t *Txn) DropFamily(name string) error {
-	if name == defaultFamily {
+	if name == layout.DefaultFamily {
 		return fmt.Errorf("%w: the default family cannot be dropped", vfs.ErrInvalid)
 	}
 	rows, err := t.session.existing(name)
@@ -135,7 +136,7 @@ func (s *session) familyNames() []string {
 	s.replica.mu.Lock()
 	defer s.replica.mu.Unlock()
 	if len(s.ref.Families) == 0 {
-		return []string{defaultFamily}
+		return []string{layout.DefaultFamily}
 	}
 	return slices.Sorted(maps.Keys(s.ref.Families))
 }
@@ -145,7 +146,7 @@ func (s *session) existing(name string) (*Rows, error) {
 		return nil, err
 	}
 	defer s.leave()
-	if _, exists := s.ref.Families[name]; !exists && name != defaultFamily {
+	if _, exists := s.ref.Families[name]; !exists && name != layout.DefaultFamily {
 		return nil, fmt.Errorf("%s: %w: %q", s.ref.Store, ErrNoFamily, name)
 	}
 	rows := s.rows(name)

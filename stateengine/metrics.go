@@ -42,7 +42,7 @@ type Metrics struct {
 func (db *DB) Metrics() Metrics {
 	var m Metrics
 	db.meter.update(func(counted *Metrics) { m = *counted })
-	m.BufferBytes, m.CacheBytes = db.opts.Budget.buffered.Load(), db.opts.Budget.cacheInUse()
+	m.BufferBytes, m.CacheBytes = db.opts.Budget.buffered.Load(), db.opts.Budget.native.cacheInUse()
 	for _, s := range db.allStores() {
 		s.mu.Lock()
 		if s.replica != nil {

@@ -31,13 +31,13 @@ type nativeEngine struct {
 const largeDownloads = 64
 
 func startNative(opts *Options) (*nativeEngine, error) {
-	native, err := opts.Budget.acquireNative(opts.Engine)
+	native, err := opts.Budget.native.acquire(opts.Engine)
 	if err != nil {
 		return nil, err
 	}
 	slot, err := workdir.Claim(opts.WorkDir)
 	if err != nil {
-		opts.Budget.releaseNative()
+		opts.Budget.native.release()
 		return nil, err
 	}
 	return &nativeEngine{native, slot, opts.Budget, make(slots, largeDownloads)}, nil
@@ -46,7 +46,7 @@ func startNative(opts *Options) (*nativeEngine, error) {
 func (e *nativeEngine) kind() layout.Kind { return layout.Zip }
 
 func (e *nativeEngine) close() error {
-	e.budget.releaseNative()
+	e.budget.native.release()
 	return e.slot.Release()
 }
 

@@ -62,7 +62,7 @@ type Format struct {
 func Empty(id StoreID, format *Format) Ref {
 	ref := Ref{Store: id, Empty: true}
 	if format != nil && format.Families {
-		ref.Families, ref.MaxFamilyID = map[string]int16{defaultFamily: 1}, 1
+		ref.Families, ref.MaxFamilyID = map[string]int16{layout.DefaultFamily: 1}, 1
 	}
 	ref.RowChecksums = format != nil && format.RowChecksums
 	return ref

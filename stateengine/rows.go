@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"iter"
 	"slices"
+
+	"github.com/holdfast/holdfast/stateengine/internal/layout"
 )
 
 // Rows is the read side of a column family, in a transaction or a view. Keys
@@ -16,15 +18,13 @@ type Rows struct {
 	prefix  []byte // of each stored key; empty in a store without families
 }
 
-const defaultFamily = "default"
-
 func (s *session) rows(name string) Rows {
 	f := Rows{session: s}
 	if len(s.ref.Families) > 0 {
 		f.id = s.ref.Families[name]
 		f.prefix = binary.LittleEndian.AppendUint16(nil, uint16(f.id))
 	}
-	if name != defaultFamily {
+	if name != layout.DefaultFamily {
 		f.name = name
 	}
 	return f

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/localerr"
 	"github.com/holdfast/holdfast/stateengine/internal/fence"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/stateengine/internal/snapshot"
 	"github.com/holdfast/holdfast/stateengine/internal/stored"
-	"github.com/holdfast/holdfast/stateengine/internal/workdir"
 	"github.com/holdfast/holdfast/vfs"
 	"github.com/holdfast/holdfast/zipcheck"
 )
@@ -49,7 +49,7 @@ func (e localError) Error() string { return "the local snapshot is unusable: " +
 
 // Is hides the causes that would pass a local file off as a stored one.
 func (e localError) Is(target error) bool {
-	return (target == zipcheck.ErrRefused || target == vfs.ErrLimit) && errors.Is(e.cause, target) || workdir.HasErrno(e.cause, target)
+	return (target == zipcheck.ErrRefused || target == vfs.ErrLimit) && errors.Is(e.cause, target) || localerr.HasErrno(e.cause, target)
 }
 
 // takeSnapshot has the replica's present version copied and published, off the

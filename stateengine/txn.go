@@ -9,6 +9,7 @@ import (
 	"github.com/holdfast/holdfast/internal/limit"
 	"github.com/holdfast/holdfast/stateengine/internal/buffer"
 	"github.com/holdfast/holdfast/stateengine/internal/changelog"
+	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/stateengine/internal/private"
 	"github.com/holdfast/holdfast/stateengine/internal/table"
 	"github.com/holdfast/holdfast/vfs"
@@ -39,7 +40,7 @@ type txnHandle = private.Handle[private.Txn]
 func newTxn(s *store, r *replica) *Txn {
 	session := newSession(r, &s.db.opts.ReadOptions, &s.db.meter)
 	t := &Txn{store: s, limits: limit.Of(s.db.files.Bare), needsSnapshot: r.ref.needsFirstSnapshot()}
-	t.Family = Family{session.rows(defaultFamily), t}
+	t.Family = Family{session.rows(layout.DefaultFamily), t}
 	t.txnHandle = private.Hold(private.Txn{Sample: &t.draft.sample})
 	t.draft.header, t.draft.rowSums = s.header(r.ref), r.ref.RowChecksums
 	return t

@@ -67,7 +67,7 @@ func OpenView(ctx context.Context, fsys *vfs.FS, ref Ref, opts *ViewOptions) (*V
 	}
 	s := newSession(r, l.opts, l.meter)
 	allFamilies := &Rows{session: s}
-	return &View{s.rows(defaultFamily), private.Hold(private.View[Row]{ScanAll: allFamilies.Scan}), cancel}, nil
+	return &View{s.rows(layout.DefaultFamily), private.Hold(private.View[Row]{ScanAll: allFamilies.Scan}), cancel}, nil
 }
 
 // OpenFamily returns a column family, or [ErrNoFamily].

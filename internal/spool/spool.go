@@ -8,8 +8,8 @@ import (
 	"errors"
 	"io"
 	"os"
-	"syscall"
 
+	"github.com/holdfast/holdfast/internal/localerr"
 	"github.com/holdfast/holdfast/vfs"
 )
 
@@ -85,24 +85,7 @@ func (s *Spool) Close() error {
 	return localError(err)
 }
 
-// localError drops the cause's identity: a missing work folder must not read
-// as a stored file that does not exist.
-func localError(err error) error {
-	if err == nil {
-		return nil
-	}
-	return errnoOnly{err}
-}
-
-// errnoOnly matches its cause's [syscall.Errno], such as a full disk's, and nothing else.
-type errnoOnly struct{ cause error }
-
-func (e errnoOnly) Error() string { return "spooling to the work folder: " + e.cause.Error() }
-
-func (e errnoOnly) Is(target error) bool {
-	_, isErrno := target.(syscall.Errno)
-	return isErrno && errors.Is(e.cause, target)
-}
+func localError(err error) error { return localerr.Opaque("spooling to the work folder", err) }
 
 // Object serves the spooled bytes as an open file, whose Close closes s.
 func (s *Spool) Object(info vfs.Info) vfs.Object { return &object{s, info} }

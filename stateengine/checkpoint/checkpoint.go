@@ -19,6 +19,7 @@ import (
 	"github.com/holdfast/holdfast/stateengine/internal/fence"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/stateengine/internal/private"
+	"github.com/holdfast/holdfast/stateengine/internal/stored"
 	"github.com/holdfast/holdfast/vfs"
 )
 
@@ -164,7 +165,7 @@ func (c *Checkpoint) Preload(ctx context.Context) error {
 		return errBatchOpen
 	}
 	loads, loadCtx := errgroup.WithContext(ctx)
-	loads.SetLimit(storesAtOnce)
+	loads.SetLimit(stored.StoresAtOnce)
 	for _, ref := range refs {
 		loads.Go(func() error { return c.db.Preload(loadCtx, ref) })
 	}

@@ -19,9 +19,6 @@ import (
 	"github.com/holdfast/holdfast/vfs"
 )
 
-// storesAtOnce lets Spark's usual 200 partitions commit in the time of one.
-const storesAtOnce = 256
-
 var errLostRace = errors.New("the commit exists")
 
 func (b *Batch) commit(ctx context.Context, abandon bool) error {
@@ -85,7 +82,7 @@ func (b *Batch) writeCommit(ctx context.Context, commit *batchlog.Commit, awaitT
 func (b *Batch) commitStores(ctx context.Context) (refs []stateengine.Ref, catalogDigest string, err error) {
 	refs = make([]stateengine.Ref, len(b.slots))
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(storesAtOnce)
+	group.SetLimit(stored.StoresAtOnce)
 	group.Go(func() (err error) {
 		catalogDigest, err = b.publishCatalog(ctx)
 		return err

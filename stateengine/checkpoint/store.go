@@ -21,7 +21,7 @@ import (
 // value. [Open] refuses any other change. A store can never be removed: every
 // later run must declare it, even if it is empty.
 type Store struct {
-	Operator int
+	Operator int    // any number from 0, the same in every run
 	Name     string // as in stateengine.StoreID
 
 	// Schema describes the default family.
@@ -51,12 +51,15 @@ type Schema struct {
 	// that only the program can repartition them.
 	SelfPlaced bool
 
-	// These name Spark's other layouts. A key is stored as two rows: first its
-	// leading PrefixFields, or else its OrderFields, recoded to sort; then
-	// the rest. A List value is rows, each after its length, joined by Merge.
+	// PrefixFields, if not zero, is Spark's layout for prefix scans: a key is the
+	// row of that many leading fields, after its length in four little-endian
+	// bytes, and then the row of the rest. Package typed builds such keys.
 	PrefixFields int
-	OrderFields  []int
-	List         bool
+	// OrderFields is the like for range scans: the first row has the fields at
+	// these positions, recoded to sort as bytes.
+	OrderFields []int
+	// List says that a value is rows, each after its length, joined by Merge.
+	List bool
 }
 
 func storeName(name string) string {

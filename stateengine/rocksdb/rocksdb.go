@@ -2,8 +2,9 @@
 //
 // Its stores may be larger than memory, and Spark can read their snapshots.
 // It needs cgo, RocksDB 10.9.1 and the build tags "rocksdb" and
-// "grocksdb_clean_link". The package compiles without them, so that a program
-// can look at [Available] and fall back to the memory engine.
+// "grocksdb_clean_link"; docs/install.md in this module has the recipe. The
+// package compiles without them, so that a program can look at [Available] and
+// fall back to the memory engine.
 package rocksdb
 
 import (

@@ -4,57 +4,15 @@ import (
 	"encoding/binary"
 	"math"
 
-	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	"github.com/holdfast/holdfast/stateengine/internal/format"
 	"github.com/holdfast/holdfast/stateengine/internal/unsaferow"
-	"github.com/holdfast/holdfast/stateengine/sparkrow"
 )
 
-// This file has Spark's layouts for keys in two parts. A "row" here is as a
+// This file has the bytes of keys in two parts, as Spark's. A "row" here is as a
 // sparkrow.Codec writes it, with its version byte.
-
-const sizeLength = 4
 
 // dummyRow is the value of a family whose keys say everything: one null.
 var dummyRow = []byte{unsaferow.Version, 1, 16: 0}
-
-func schemaOf(fields ...sparkrow.Field) sparkrow.Schema { return sparkrow.Schema{Fields: fields} }
-
-func dummySchema() sparkrow.Schema {
-	return schemaOf(sparkrow.Field{Name: "__dummy__", Type: sparkrow.Type{Kind: sparkrow.Void}, Nullable: true})
-}
-
-func longField(name string) sparkrow.Field {
-	return sparkrow.Field{Name: name, Type: sparkrow.Type{Kind: sparkrow.Long}}
-}
-
-func structField(name string, schema sparkrow.Schema) sparkrow.Field {
-	return sparkrow.Field{Name: name, Type: sparkrow.Type{Kind: sparkrow.Struct, Fields: schema.Fields}}
-}
-
-// prefixRows declares a family whose keys are the operator's key and one more
-// column. A struct is hashed as its fields are, so they lie with the plain key.
-func prefixRows(key sparkrow.Schema, second sparkrow.Field) checkpoint.Schema {
-	return checkpoint.Schema{Key: schemaOf(structField("key", key), second), PrefixFields: 1, PartitionBy: []int{0}}
-}
-
-// timeRows declares an index: a time, the operator's key, and perhaps more.
-func timeRows(time string, key sparkrow.Schema, more ...sparkrow.Field) checkpoint.Schema {
-	fields := append([]sparkrow.Field{longField(time), structField("key", key)}, more...)
-	return checkpoint.Schema{Key: schemaOf(fields...), Value: dummySchema(), OrderFields: []int{0}, PartitionBy: []int{1}}
-}
-
-func appendSized(dst, data []byte) []byte {
-	return append(binary.LittleEndian.AppendUint32(dst, uint32(len(data))), data...)
-}
-
-func cutSized(data []byte) (sized, rest []byte, err error) {
-	if len(data) < sizeLength || uint64(binary.LittleEndian.Uint32(data)) > uint64(len(data)-sizeLength) {
-		return nil, nil, format.Malformedf("%d bytes do not start with the length of a row that they hold", len(data))
-	}
-	end := sizeLength + int(binary.LittleEndian.Uint32(data))
-	return data[sizeLength:end], data[end:], nil
-}
 
 // appendNested appends a row whose fields are the given rows, as structs.
 func appendNested(dst []byte, rows ...[]byte) []byte {
@@ -91,7 +49,7 @@ func unnest(row []byte, n int) ([][]byte, error) {
 }
 
 // keyPrefix starts every key of prefixRows that belongs to one key.
-func keyPrefix(key []byte) []byte { return appendSized(nil, appendNested(nil, key)) }
+func keyPrefix(key []byte) []byte { return unsaferow.AppendSized(nil, appendNested(nil, key)) }
 
 func appendLongRow(dst []byte, v int64) []byte {
 	dst, w := unsaferow.BeginRow(append(dst, unsaferow.Version), 1)
@@ -111,12 +69,12 @@ func parseLongRow(row []byte) (int64, error) {
 // timePrefix starts every key of timeRows at one time. It is recoded to sort as
 // bytes: a mark for the sign, then the number big-endian.
 func timePrefix(ms int64) []byte {
-	mark := byte(1)
+	mark := byte(unsaferow.MarkPositive)
 	if ms < 0 {
-		mark = 0
+		mark = unsaferow.MarkNegative
 	}
 	row, w := unsaferow.BeginRow([]byte{unsaferow.Version}, 1)
-	return appendSized(nil, w.EndBytes(binary.BigEndian.AppendUint64(append(row, mark), uint64(ms)), 0, len(row)))
+	return unsaferow.AppendSized(nil, w.EndBytes(binary.BigEndian.AppendUint64(append(row, mark), uint64(ms)), 0, len(row)))
 }
 
 func timeKey(ms int64, rows ...[]byte) []byte { return appendNested(timePrefix(ms), rows...) }
@@ -131,7 +89,7 @@ func afterTime(ms int64) []byte {
 
 // parseTimeKey undoes timeKey, for n rows.
 func parseTimeKey(stored []byte, n int) (ms int64, rows [][]byte, err error) {
-	first, rest, err := cutSized(stored)
+	first, rest, err := unsaferow.CutSized("the time of an index key", stored)
 	if err != nil {
 		return 0, nil, err
 	}

@@ -4,8 +4,7 @@ import (
 	"math"
 
 	"github.com/holdfast/holdfast/stateengine/checkpoint"
-	"github.com/holdfast/holdfast/stateengine/internal/format"
-	"github.com/holdfast/holdfast/stateengine/internal/kv"
+	"github.com/holdfast/holdfast/stateengine/internal/unsaferow"
 )
 
 // A List holds a list of V for each key. Each element expires on its own.
@@ -61,7 +60,7 @@ func (l *List[K, V]) write(key *Key[K], values []V, replace bool) error {
 		if err != nil {
 			return l.v.named(err)
 		}
-		joined = appendElement(joined, row)
+		joined = unsaferow.AppendElement(joined, row)
 	}
 	if replace && l.v.index != nil {
 		err = l.trim(key.partition, key.row, math.MaxInt64)
@@ -77,30 +76,19 @@ func (l *List[K, V]) write(key *Key[K], values []V, replace bool) error {
 	return l.v.named(l.v.enroll(key.partition, address{key.row}))
 }
 
-func appendElement(list, row []byte) []byte {
-	if len(list) > 0 {
-		list = append(list, kv.MergeDelimiter)
-	}
-	return appendSized(list, row)
-}
-
 func (l *List[K, V]) read(p *partition, key []byte) (rows [][]byte, err error) {
 	rest, found, err := p.families[l.v.data].Get(key)
 	if !found {
 		return nil, err
 	}
-	for {
+	for first := true; first || len(rest) > 0; first = false {
 		var row []byte
-		if row, rest, err = cutSized(rest); err != nil {
+		if row, rest, err = unsaferow.CutElement(rest, first); err != nil {
 			return nil, err
 		}
-		if rows = append(rows, row); len(rest) == 0 {
-			return rows, nil
-		} else if rest[0] != kv.MergeDelimiter {
-			return nil, format.Malformedf("list has %#02x between its elements, want a comma", rest[0])
-		}
-		rest = rest[1:]
+		rows = append(rows, row)
 	}
+	return rows, nil
 }
 
 // expire is called for each batch that appended to a list. The first call does
@@ -127,7 +115,7 @@ func (l *List[K, V]) trim(p *partition, key []byte, untilMs int64) error {
 		case err != nil:
 			return err
 		case ms > untilMs:
-			kept = appendElement(kept, row)
+			kept = unsaferow.AppendElement(kept, row)
 		case !withdrawn[ms]:
 			withdrawn[ms] = true
 			if err := p.families[l.v.index].Delete(timeKey(ms, key)); err != nil {

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/holdfast/holdfast/stateengine/checkpoint"
+	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/stateengine/sparkrow"
 	"github.com/holdfast/holdfast/vfs"
 )
@@ -100,7 +101,7 @@ func (op *Operator[K]) declare(name string, rows checkpoint.Schema) *family {
 }
 
 func checkName(name string) error {
-	if name == "" || name == "default" || strings.HasPrefix(name, "$") || !utf8.ValidString(name) {
+	if name == "" || name == layout.DefaultFamily || strings.HasPrefix(name, "$") || !utf8.ValidString(name) {
 		return errors.New(`a name is UTF-8, is not empty or "default", and does not start with "$"`)
 	}
 	return nil

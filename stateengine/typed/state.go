@@ -10,15 +10,13 @@ import (
 
 	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/checkpoint"
+	"github.com/holdfast/holdfast/stateengine/internal/stored"
 	"github.com/holdfast/holdfast/vfs"
 )
 
 // ErrOtherPartition means that a worker was given a key that is not in its
 // partition. Route input with [Operator.Partition].
 var ErrOtherPartition = errors.New("the key belongs to another partition")
-
-// parallelLoads lets Spark's usual 200 partitions load in the round trips of one.
-const parallelLoads = 256
 
 // A State is an operator's state during one batch. Goroutines may share it, so
 // long as each key is used by one at a time. Once the batch has ended, it and
@@ -117,7 +115,7 @@ func (s *State[K]) start(ctx context.Context) (*State[K], error) {
 func (s *State[K]) partitions(ctx context.Context) ([]*partition, error) {
 	all := make([]*partition, len(s.held))
 	var loads errgroup.Group
-	loads.SetLimit(parallelLoads)
+	loads.SetLimit(stored.StoresAtOnce)
 	for i := range all {
 		loads.Go(func() (err error) {
 			all[i], err = s.partition(ctx, s.first+i)

@@ -20,7 +20,7 @@ import (
 )
 
 // DefaultFamily names the rows that a store has without any family.
-const DefaultFamily = "default"
+const DefaultFamily = layout.DefaultFamily
 
 // A Catalog lists stores in the order in which they were first declared.
 type Catalog struct {

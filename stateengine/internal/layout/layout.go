@@ -23,6 +23,8 @@ const (
 
 	// DefaultStore is the name of a store that lies in the partition's own folder.
 	DefaultStore = "default"
+	// DefaultFamily names the rows that a store has without any column family.
+	DefaultFamily = "default"
 )
 
 // Numbered returns the name of entry n in a log's folder.

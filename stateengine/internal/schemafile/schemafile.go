@@ -15,11 +15,12 @@ import (
 
 	"github.com/holdfast/holdfast/internal/limit"
 	"github.com/holdfast/holdfast/stateengine/internal/format"
+	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/stateengine/sparkrow"
 )
 
 // DefaultFamily is the name of the one family in a file of version 1 or 2.
-const DefaultFamily = "default"
+const DefaultFamily = layout.DefaultFamily
 
 const (
 	newestSchemaVersion = 3

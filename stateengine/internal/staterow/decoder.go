@@ -135,7 +135,7 @@ func (d *Decoder) Values(stored []byte) iter.Seq2[rowtext.Row, error] {
 		}
 		for rest, first := stored, true; first || len(rest) > 0; first = false {
 			var row rowtext.Row
-			element, after, err := cutElement(rest, first)
+			element, after, err := unsaferow.CutElement(rest, first)
 			if err == nil {
 				row, err = d.element(element)
 			}
@@ -144,28 +144,6 @@ func (d *Decoder) Values(stored []byte) iter.Seq2[rowtext.Row, error] {
 			}
 		}
 	}
-}
-
-func cutElement(list []byte, first bool) (element, rest []byte, err error) {
-	if !first {
-		if list[0] != ',' {
-			return nil, nil, format.Malformedf("list has %#02x between its elements, want a comma", list[0])
-		}
-		list = list[1:]
-	}
-	return cutSized("list element", list)
-}
-
-// cutSized splits off the bytes that data starts with the length of.
-func cutSized(what string, data []byte) (sized, rest []byte, err error) {
-	if len(data) < 4 {
-		return nil, nil, format.Malformedf("%s has no length", what)
-	}
-	size, data := binary.LittleEndian.Uint32(data), data[4:]
-	if uint64(size) > uint64(len(data)) {
-		return nil, nil, format.Malformedf("%s has %d bytes, and only %d follow", what, size, len(data))
-	}
-	return data[:size], data[size:], nil
 }
 
 // dummyRow is one null field.

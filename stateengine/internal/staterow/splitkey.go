@@ -11,13 +11,6 @@ import (
 	"github.com/holdfast/holdfast/stateengine/sparkrow"
 )
 
-// The first byte of a recoded ordering column.
-const (
-	markNegative = iota
-	markPositive
-	markNull
-)
-
 // A splitKey joins the two rows of a prefix-scan or range-scan key.
 type splitKey struct {
 	first, second *part
@@ -76,7 +69,7 @@ func newSplitKey(spec Spec) (*splitKey, error) {
 }
 
 func (k *splitKey) openParts(stored []byte) (first, second rowtext.Row, err error) {
-	head, tail, err := cutSized("first part", stored)
+	head, tail, err := unsaferow.CutSized("first part", stored)
 	if err == nil {
 		first, err = k.first.open(head)
 	}
@@ -131,20 +124,20 @@ func (k *splitKey) orderValue(first rowtext.Row, c *keyColumn) (v int64, null bo
 		recoded = append(recoded, first.Bytes(c.at+1)...)
 	}
 	size := c.Type.FixedSize()
-	if len(recoded) != 1+size || recoded[0] > markNull {
+	if len(recoded) != 1+size || recoded[0] > unsaferow.MarkNull {
 		return 0, false, format.Malformedf("ordering column %q is not a mark and a %s", c.Name, c.Type)
 	}
 	mark := recoded[0]
-	if mark == markNull {
+	if mark == unsaferow.MarkNull {
 		return 0, true, nil
 	}
 	for _, b := range recoded[1:] {
 		v = v<<8 | int64(b)
 	}
-	if mark == markNegative && (c.Type.Kind == sparkrow.Float || c.Type.Kind == sparkrow.Double) {
+	if mark == unsaferow.MarkNegative && (c.Type.Kind == sparkrow.Float || c.Type.Kind == sparkrow.Double) {
 		v = ^v
 	}
-	if negative := v>>(8*size-1)&1 == 1; negative != (mark == markNegative) {
+	if negative := v>>(8*size-1)&1 == 1; negative != (mark == unsaferow.MarkNegative) {
 		return 0, false, format.Malformedf("ordering column %q has the wrong mark for its sign", c.Name)
 	}
 	return v, false, nil

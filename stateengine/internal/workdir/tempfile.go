@@ -3,32 +3,13 @@
 package workdir
 
 import (
-	"errors"
 	"os"
-	"syscall"
+
+	"github.com/holdfast/holdfast/internal/localerr"
 )
 
-// Opaque drops the identity of a local error. Package vfs shares its errors
-// with package os, so a missing local file would pass for a missing stored one.
-// The result still matches its [syscall.Errno], such as that of a full disk.
-func Opaque(err error) error {
-	if err == nil {
-		return nil
-	}
-	return opaqueError{err}
-}
-
-type opaqueError struct{ cause error }
-
-func (e opaqueError) Error() string { return "in the work folder: " + e.cause.Error() }
-
-func (e opaqueError) Is(target error) bool { return HasErrno(e.cause, target) }
-
-// HasErrno is [errors.Is] for a target that is a [syscall.Errno], and false for any other.
-func HasErrno(err, target error) bool {
-	_, isErrno := target.(syscall.Errno) //nolint:errorlint // a target is compared, never unwrapped
-	return isErrno && errors.Is(err, target)
-}
+// Opaque keeps a local error from passing for one of the storage.
+func Opaque(err error) error { return localerr.Opaque("in the work folder", err) }
 
 // A TempFile is a file that no crash leaves behind, where the system lets an
 // open file be removed.
