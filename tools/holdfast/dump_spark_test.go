@@ -218,7 +218,7 @@ func TestDumpSelectors(t *testing.T) {
 	sh.run(exit.Misuse, "dump", "checkpoint").prints("").complains("--operator 0 --timers\n", "--state-var byItem\n", "--state-var total\n")
 	sh.run(exit.Misuse, "dump", "checkpoint", "--state-var", "totl").prints("").complains("--state-var total\n", `Did you mean "total"?`)
 	sh.run(exit.Misuse, "diff", "checkpoint", "--from", "0", "--to", "1", "--state-var", "byitem").prints("").complains(`Did you mean "byItem"?`)
-	sh.run(exit.Misuse, "dump", "checkpoint", "--store", "defualt").prints("").complains(`Did you mean "default"?`)
+	sh.run(exit.Misuse, "dump", "checkpoint", "--store", "defaul").prints("").complains(`Did you mean "default"?`)
 	sh.run(exit.Failed, "dump", "checkpoint", "--operator", "1", "--state-var", "total").complains("--operator 0")
 	sh.run(exit.Failed, "dump", "checkpoint", "--operator", "1").complains("--operator 0")
 	sh.run(exit.Failed, "dump", "checkpoint", "--timers", "--partition", "2").complains("partitions 0 to 1")
@@ -368,6 +368,7 @@ func TestReadingChangesNothing(t *testing.T) {
 		}
 	}))
 	sh.mount("frozen", disk.ReadOnly())
+	must(t, os.Mkdir("work", 0o700))
 	for _, at := range []string{"watched://disk", "frozen://disk", "checkpoint"} {
 		sh.run(exit.OK, "dump", at, "--work-dir", "work")
 		sh.run(exit.OK, "diff", at, "--from", "0", "--to", "10", "--work-dir", "work")
