@@ -190,7 +190,7 @@ func (s *store) maintainSoon() {
 	}
 	s.queue(&s.upkeep.maintainQueued, s.db.chores.remote, func() {
 		if !s.db.chores.paused.Load() {
-			_ = s.maintain(s.db.life) // recorded for Await and the metrics
+			_ = s.maintain(s.db.life) // recorded for AwaitMaintenance and the metrics
 		}
 	})
 }
