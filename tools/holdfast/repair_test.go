@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -131,23 +132,27 @@ func TestVerifyKnowsTheGuardOfAnUnfinishedChange(t *testing.T) {
 }
 
 func TestTheProgramIsBlamedForItsOwnRows(t *testing.T) {
-	for name, change := range map[string]func(*stateengine.Txn) error{
-		"other partitions": func(txn *stateengine.Txn) (err error) {
-			for _, user := range strings.Fields("ann bob cid dan eve fay") {
-				if err = txn.Put(storedRow(t, userKey{user}), storedRow(t, scoreValue{1})); err != nil {
-					break
-				}
-			}
-			return err
-		},
-		"do not fit the schema": func(txn *stateengine.Txn) error { return txn.Put([]byte("no row"), []byte("no row")) },
+	rows := scoreRows(t)
+	rows.SelfPlaced = false
+	for name, bad := range map[string]stateengine.Row{
+		"other partitions":      {Key: storedRow(t, userKey{"ann"}), Value: storedRow(t, scoreValue{1})},
+		"do not fit the schema": {Key: []byte("no row"), Value: []byte("no row")},
 	} {
 		t.Run(name, func(t *testing.T) {
-			sh, disk, rows := newShell(t), mem.New(nil), scoreRows(t)
+			sh, disk := newShell(t), mem.New(nil)
 			sh.mount("mem", disk)
-			rows.SelfPlaced = false
 			board := openScoreboard(t, disk, checkpoint.Store{Schema: rows}, checkpoint.Options{Partitions: 2})
-			board.commit("next", func(txn *stateengine.Txn) { must(t, change(txn)) })
+			board.commit("next", func(txn *stateengine.Txn) {
+				// A commit checks only its first keys.
+				for i := range 1000 {
+					key := storedRow(t, userKey{strconv.Itoa(i)})
+					partition, err := rows.Partition(key, 2)
+					if must(t, err); partition == 1 {
+						must(t, txn.Put(key, storedRow(t, scoreValue{1})))
+					}
+				}
+				must(t, txn.Put(bad.Key, bad.Value))
+			})
 			sh.run(exit.Failed, "verify", "mem://x").shows(name, "against its own declaration").omits("nothing is lost", "holdfast repair", "from a copy")
 			sh.run(exit.Failed, "repair", "mem://x").complains("correct the program").omits("from a copy")
 
@@ -165,7 +170,7 @@ func TestDumpPicksTheOneTypedVariable(t *testing.T) {
 	total := typed.NewValue[int64](op, "total", &typed.VariableOptions{TTL: 1 << 60})
 	store, err := op.Store()
 	must(t, err)
-	board := openScoreboard(t, disk, store, checkpoint.Options{Partitions: 2})
+	board := openScoreboard(t, disk, store, checkpoint.Options{Partitions: 1})
 	batch, err := board.cp.Begin(ctx, func(context.Context, checkpoint.PlanInput) ([]string, error) { return []string{"0"}, nil })
 	must(t, err)
 	state, err := op.Begin(ctx, batch)

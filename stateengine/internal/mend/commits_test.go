@@ -1,15 +1,21 @@
 package mend_test
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/holdfast/holdfast/internal/testenv"
 	"github.com/holdfast/holdfast/stateengine"
+	"github.com/holdfast/holdfast/stateengine/admin"
 	dt "github.com/holdfast/holdfast/stateengine/internal/damagetest"
 	"github.com/holdfast/holdfast/stateengine/internal/survey"
+	"github.com/holdfast/holdfast/stateengine/rocksdb"
 )
 
 func TestLostCommitsComeBackAsSparkWroteThem(t *testing.T) {
@@ -55,5 +61,41 @@ func TestCommitsThatCannotBeProvedStayLost(t *testing.T) {
 				t.Errorf("refused with %+v", need)
 			}
 		})
+	}
+}
+
+// Whatever else is wrong, the repair that verify offers is taken, and leaves the right rows.
+func TestLostCommitsBesideOtherDamage(t *testing.T) {
+	for s := range dt.Spread(slices.Values(dt.Scenarios()), 23, 5) {
+		for _, kept := range []int{0, 3} {
+			t.Run(fmt.Sprintf("%s, %d commits kept", s.Name, kept), func(t *testing.T) {
+				files := s.Files(t)
+				for _, name := range files.Names("commits/*") {
+					if batch, _ := strconv.Atoi(path.Base(name)); batch >= kept {
+						delete(files, name)
+					}
+				}
+				fsys, opts, sound := files.Mount(t), options(), dt.Corpus(t, s.CaseName())
+				report := dt.Verify(t, fsys)
+				if report.Status == admin.Sound {
+					return
+				} else if !report.Remedy.Possible {
+					if need := refusal(t, fsys, opts); need.ToBatch != nil || need.NeedsQueryID {
+						t.Errorf("verify offers nothing, and repair %+v", need)
+					}
+					return
+				}
+				opts.ToBatch, opts.QueryID = report.Remedy.ToBatch, queryID(t, sound)
+				if _, err := admin.Repair(t.Context(), fsys, &opts); errors.Is(err, rocksdb.ErrNotLinked) && !rocksdb.Available() {
+					return
+				} else if err != nil {
+					t.Fatal(err)
+				}
+				batch := *cmp.Or(opts.ToBatch, report.LoadableBatch)
+				if dt.WantSound(t, fsys, batch); len(files.Names("state/*/*/*")) > 0 && dt.State(t, fsys, batch) != dt.State(t, sound.Mount(t), batch) {
+					t.Errorf("batch %d has other rows than before the damage", batch)
+				}
+			})
+		}
 	}
 }
