@@ -1,6 +1,10 @@
 package vfs
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/holdfast/holdfast/internal/suggest"
+)
 
 // didYouMean completes an error with the known word that is nearest to a mistyped
 // one, and what follows it in a URL. It returns "" if none is near.
@@ -12,7 +16,7 @@ func didYouMean(typed string, known []string, suffix string) string {
 	// Short words, such as abfs and hdfs, are two slips apart by chance.
 	best, allowed := "", min(1+len(typed)/5, 2)
 	for _, word := range known {
-		if n := slips(strings.ToLower(typed), word, allowed); n <= allowed {
+		if n := suggest.Distance(strings.ToLower(typed), word); n <= allowed {
 			best, allowed = word, n-1
 		}
 	}
@@ -20,20 +24,4 @@ func didYouMean(typed string, known []string, suffix string) string {
 		return ""
 	}
 	return "; did you mean " + best + suffix + "?"
-}
-
-// slips counts the letters added, dropped, changed or swapped between two words,
-// or returns more than allowed.
-func slips(a, b string, allowed int) int {
-	for a != "" && b != "" && a[0] == b[0] {
-		a, b = a[1:], b[1:]
-	}
-	if a == "" || b == "" || allowed <= 0 {
-		return max(len(a), len(b))
-	}
-	rest := min(slips(a[1:], b, allowed-1), slips(a, b[1:], allowed-1), slips(a[1:], b[1:], allowed-1))
-	if len(a) > 1 && len(b) > 1 && a[0] == b[1] && a[1] == b[0] {
-		rest = min(rest, slips(a[2:], b[2:], allowed-1))
-	}
-	return 1 + rest
 }

@@ -1,7 +1,6 @@
 package vfs
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +11,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/holdfast/holdfast/internal/suggest"
 )
 
 // A Scheme opens one backend's URLs. Each backend package has a function that
@@ -63,9 +64,6 @@ var schemeAdvice = map[string]string{
 	"viewfs": "viewfs: is a table of mounts; give the hdfs:// URL that fs.viewfs.mounttable maps this path to",
 }
 
-// usualSchemes is ours for those that other programs use.
-var usualSchemes = map[string]string{"az": "azblob", "azure": "azblob", "local": "file"}
-
 func resolve(location string, schemes []Scheme) (*url.URL, Scheme, error) {
 	u, err := parseLocation(location)
 	if err != nil {
@@ -84,7 +82,7 @@ func resolve(location string, schemes []Scheme) (*url.URL, Scheme, error) {
 	if len(known) == 0 {
 		return nil, Scheme{}, fmt.Errorf("%w: no scheme was given to open the URL with; pass one, such as local.Scheme(nil), or all.Schemes()", ErrInvalid)
 	}
-	advice := didYouMean(cmp.Or(usualSchemes[u.Scheme], u.Scheme), known, "://")
+	advice := didYouMean(suggest.Scheme(u.Scheme), known, "://")
 	return nil, Scheme{}, fmt.Errorf("%w: unknown URL scheme %q; this program opens %s%s", ErrInvalid, u.Scheme, strings.Join(known, ", "), advice)
 }
 

@@ -10,6 +10,7 @@ import (
 	"os"
 
 	"github.com/holdfast/holdfast/internal/localerr"
+	"github.com/holdfast/holdfast/internal/tempname"
 	"github.com/holdfast/holdfast/vfs"
 )
 
@@ -51,7 +52,7 @@ func (s *Spool) Write(p []byte) (n int, err error) {
 }
 
 func (s *Spool) overflow() (err error) {
-	if s.file, err = os.CreateTemp(s.dir, ".holdfast-*.tmp"); err != nil {
+	if s.file, err = os.CreateTemp(s.dir, tempname.Pattern); err != nil {
 		return err
 	}
 	// With no name it cannot outlive a killed process. Windows refuses this.

@@ -9,7 +9,7 @@ import (
 
 const prefix, suffix = ".holdfast-", ".tmp"
 
-// Pattern is how messages show these names.
+// Pattern is how messages show these names, and how os.CreateTemp takes them.
 const Pattern = prefix + "*" + suffix
 
 // New returns a base name that nobody else has.

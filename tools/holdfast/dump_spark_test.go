@@ -87,7 +87,8 @@ func (s *shell) inspection(status exit.Status, url string) (in admin.Inspection)
 func TestDumpOfEveryCorpusFileWithoutCgo(t *testing.T) {
 	cases := testenv.CorpusCases(t)
 	program := filepath.Join(t.TempDir(), "holdfast.exe")
-	build := exec.CommandContext(t.Context(), "go", "build", "-tags=", "-o", program, ".")
+	// With the flags of "make dist", the SDKs are compiled once for both.
+	build := exec.CommandContext(t.Context(), "go", "build", "-trimpath", "-tags=netgo,osusergo", "-o", program, ".")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)

@@ -14,7 +14,7 @@ func interruptNote(cmd *cobra.Command, args []string) string {
 	apply, _ := cmd.Flags().GetBool("apply") // false if there is no such flag
 	destination, _ := cmd.Flags().GetString("to")
 	switch name := cmd.Name(); {
-	case name == "put" || name == "get":
+	case name == "put" || name == "get" && args[1] != "-":
 		return "the file is whole or absent."
 	case name == "probe":
 		return "nothing was changed outside the probe's own folder."

@@ -34,7 +34,7 @@ Without --to-batch, the newest batch keeps exactly its state. A repair that woul
 replay input is refused, with the command that allows it. No offset, query id or
 changelog is ever invented, and a lost commit is written again only where other
 files prove it. What a repair replaces moves to _holdfast/quarantine/, and
-"holdfast undo" puts it back. If it is cut short, run the same command again.` +
+'holdfast undo' puts it back. If it is cut short, run the same command again.` +
 			exitHelp("repaired, planned, or nothing to repair", "refused, or damage remains"),
 		Example: `  holdfast repair s3://logs/orders
   holdfast repair s3://logs/orders --apply

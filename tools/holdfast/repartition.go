@@ -33,7 +33,7 @@ query first. Each key is proved to lie where the old count puts it, and each new
 partition is read back and compared before anything is committed.
 
 It prints its plan, and acts only with --apply, which adds a batch that reads no
-input; "holdfast undo" reverses that. With --to it writes a new checkpoint at
+input; 'holdfast undo' reverses that. With --to it writes a new checkpoint at
 once, and leaves URL alone. Either is safe to kill and run again.
 
 --step runs one part of --apply, so that many machines can share the work: plan,

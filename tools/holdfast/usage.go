@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/holdfast/holdfast/internal/suggest"
 	"github.com/holdfast/holdfast/tools/internal/cmdline"
 	"github.com/holdfast/holdfast/tools/internal/exit"
-	"github.com/holdfast/holdfast/tools/internal/suggest"
 )
 
 // exitHelp ends a command's help with what its statuses mean.

@@ -129,8 +129,18 @@ func TestAWorkFolderGoesOnlyIfItWasMadeAndIsUnused(t *testing.T) {
 	sh.wantFiles(".")
 }
 
+func TestAWorkFolderInTheTreeIsNotTakenForData(t *testing.T) {
+	sh := newShell(t)
+	must(t, os.WriteFile("f", []byte("data"), 0o600))
+	sh.run(exit.OK, "fs", "put", "f", "d/f")
+	sh.run(exit.OK, "fs", "check", "d", "--strict", "--work-dir", "d")
+	sh.run(exit.OK, "fs", "cp", "d", "e", "--work-dir", "d")
+	sh.wantFiles("e", "f", "f.crc")
+}
+
 func TestInterruptSaysWhatIsLeft(t *testing.T) {
 	for line, want := range map[string]string{
+		"fs get f -":                  "nothing was changed",
 		"verify ck":                   "nothing was changed",
 		"repair ck":                   "nothing was changed",
 		"diff ck --to 2":              "nothing was changed",

@@ -20,7 +20,7 @@ func claimWorkDir(dir string) (release func(), err error) {
 	var claim *os.File
 	for range 3 { // another run may remove it between the two steps
 		if err = os.MkdirAll(dir, 0o700); err == nil {
-			claim, err = os.CreateTemp(dir, ".holdfast-in-use-")
+			claim, err = os.CreateTemp(dir, ".holdfast-in-use-*.tmp") // a name that listings hide
 		}
 		if !errors.Is(err, fs.ErrNotExist) {
 			break

@@ -64,6 +64,7 @@ def verify(sc, holdfast, shards, quick=False):
 
     return FAILED if damaged else OK, {
         "status": "damaged" if damaged else "sound",
+        "partial": quick,
         "latestBatch": lowest("latestBatch"),
         "loadableBatch": lowest("loadableBatch"),
         "findings": sorted(findings.values(), key=lambda f: (rank(f["severity"]), f["path"])),

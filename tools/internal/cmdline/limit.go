@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/holdfast/holdfast/tools/internal/suggest"
+	"github.com/holdfast/holdfast/internal/suggest"
 	"github.com/holdfast/holdfast/vfs"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/holdfast/holdfast/tools/internal/suggest"
+	"github.com/holdfast/holdfast/internal/suggest"
 )
 
 // synonyms are other programs' names for our flags. The first that a command has is suggested.

@@ -93,8 +93,11 @@ func (s *Stream) ClearStatus() {
 }
 
 func (s *Stream) clearStatus() {
-	if s.status > 0 {
-		fmt.Fprintf(s.w, "\r%*s\r", s.status, "")
+	if s.status == 0 {
+		return
+	}
+	// After an interrupt the write fails, and the last line must clear it.
+	if _, err := fmt.Fprintf(s.w, "\r%*s\r", s.status, ""); err == nil {
 		s.status = 0
 	}
 }

@@ -38,3 +38,17 @@ func TestAMistypedURLIsNeverALocalPath(t *testing.T) {
 		}
 	}
 }
+
+func TestWithoutSecretsKeepsThePlace(t *testing.T) {
+	for url, want := range map[string]string{
+		"hdfs://nn:8020/user/ann@corp.com/ck?replication=2": "hdfs://nn:8020/user/ann@corp.com/ck",
+		"hdfs://[::1]:8020/ann@corp":                        "hdfs://[::1]:8020/ann@corp",
+		"hdfs://ann:secret@nn:8020/ck":                      "hdfs://nn:8020/ck",
+		"s3://KEY:12/secret@logs/ck?region=r":               "s3://logs/ck",
+		"abfss://logs@account.example/ann@corp":             "abfss://logs@account.example/ann@corp",
+	} {
+		if got := location.WithoutSecrets(url); got != want {
+			t.Errorf("WithoutSecrets(%q) = %q, want %q", url, got, want)
+		}
+	}
+}

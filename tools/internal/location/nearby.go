@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/holdfast/holdfast/internal/suggest"
 	"github.com/holdfast/holdfast/stateengine/admin"
-	"github.com/holdfast/holdfast/tools/internal/suggest"
 	"github.com/holdfast/holdfast/vfs"
 )
 

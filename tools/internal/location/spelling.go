@@ -10,7 +10,12 @@ import (
 // SchemePrefix matches the start of a URL, and no local path.
 var SchemePrefix = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]+):/`)
 
-var secrets = regexp.MustCompile(`(://[^/:@]*):.*@|\?.*`)
+var (
+	// A password may hold a slash, as a key of S3's does.
+	secrets = regexp.MustCompile(`(://[^/:@]*):.*@|\?.*`)
+	// So only a NameNode's port is known not to start one, whatever @ follows.
+	nameNode = regexp.MustCompile(`(?i)^\w*hdfs://([^/:@]*|\[[^/@]*\]):\d+/[^?]*`)
+)
 
 // Scheme is "file" for a plain path.
 func Scheme(url string) string {
@@ -24,6 +29,8 @@ func Scheme(url string) string {
 func WithoutSecrets(url string) string {
 	if !SchemePrefix.MatchString(url) {
 		return url
+	} else if location := nameNode.FindString(url); location != "" {
+		return location
 	}
 	return secrets.ReplaceAllStringFunc(url, func(secret string) string {
 		if strings.HasPrefix(secret, "?") {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/holdfast/holdfast/internal/suggest"
 	"github.com/holdfast/holdfast/tools/internal/exit"
 )
 
@@ -14,9 +15,6 @@ var (
 	urlLike   = regexp.MustCompile(`^([A-Za-z0-9]+)(:|[;.]?//)`)
 	parameter = regexp.MustCompile(`\?(\w+)=`)
 )
-
-// otherNames are what people write for our schemes.
-var otherNames = map[string]string{"gcs": "gs", "az": "azblob", "azure": "azblob"}
 
 // CheckSpelling refuses what was meant as a URL, and is not one. Most such
 // mistakes are valid local paths, where data would land unnoticed. The error
@@ -37,11 +35,7 @@ func (o *Opener) CheckSpelling(text string) error {
 		return nil
 	}
 	if match := urlLike.FindStringSubmatch(text); match != nil {
-		scheme := strings.ToLower(match[1])
-		if ours, ok := otherNames[scheme]; ok {
-			scheme = ours
-		}
-		if slices.Contains(schemes, scheme) {
+		if scheme := suggest.Scheme(strings.ToLower(match[1])); slices.Contains(schemes, scheme) {
 			return exit.Misuse.Errorf("the URL starts with %q; did you mean %s://?"+otherwise, match[0], scheme)
 		}
 	}

@@ -2,6 +2,7 @@
 package suggest
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 )
@@ -15,7 +16,7 @@ func Nearest(typed string, candidates []string) string {
 	best, limit := "", 2*min(len(typed), 3)
 	for _, candidate := range candidates {
 		lower := strings.ToLower(candidate)
-		distance := 2 * editDistance(typed, lower)
+		distance := 2 * Distance(typed, lower)
 		if len(typed) > 2 && strings.HasPrefix(lower, typed) {
 			distance = min(distance, cutShort)
 		}
@@ -34,8 +35,13 @@ func Ending(typed string, candidates []string) string {
 	return ""
 }
 
-// editDistance counts insertions, deletions, changes and swaps of neighbours.
-func editDistance(a, b string) int {
+var otherSchemes = map[string]string{"gcs": "gs", "az": "azblob", "azure": "azblob", "local": "file"}
+
+// Scheme returns our name for a URL scheme that other programs use, or else the one given.
+func Scheme(typed string) string { return cmp.Or(otherSchemes[typed], typed) }
+
+// Distance counts insertions, deletions, changes and swaps of neighbours.
+func Distance(a, b string) int {
 	d := make([][]int, len(a)+1)
 	for i := range d {
 		d[i] = make([]int, len(b)+1)

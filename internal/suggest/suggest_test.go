@@ -3,7 +3,7 @@ package suggest_test
 import (
 	"testing"
 
-	"github.com/holdfast/holdfast/tools/internal/suggest"
+	"github.com/holdfast/holdfast/internal/suggest"
 )
 
 func TestNearest(t *testing.T) {
