@@ -19,6 +19,7 @@ func (s *Store) followLineage() {
 			s.Versions[w.ref.Version] = &Version{Ancestor: changelog.Ancestor{Version: w.ref.Version, ID: w.ref.ID, Digest: w.ref.Digest}}
 		}
 	}
+	s.doubtProvenCommits()
 	head := s.wants[len(s.wants)-1].ref.Version
 	for _, f := range slices.Backward(s.Files) {
 		if s.Versions[f.Version] == nil && f.Version <= head && s.standsAlone(f) {
@@ -33,6 +34,23 @@ func (s *Store) followLineage() {
 		} else {
 			v.Changelog = f
 			s.adoptLineage(f, v)
+		}
+	}
+}
+
+// doubtProvenCommits rejects a lost commit that would be written again for the one
+// attempt that is left, if a later changelog shows that another had won.
+func (s *Store) doubtProvenCommits() {
+	for _, f := range s.Files {
+		for _, a := range f.header.Lineage {
+			if v := s.Versions[a.Version]; v == nil || v.ID == a.ID {
+				continue
+			}
+			if e, _ := s.view.Commits.Get(a.Version - 1); e.Proven {
+				s.contradicted = append(s.contradicted, e.Batch)
+				s.add(newFinding(Error, WrongFile, e.Name, "a later changelog follows an attempt that is lost"))
+				s.Versions[a.Version] = &Version{Ancestor: a}
+			}
 		}
 	}
 }

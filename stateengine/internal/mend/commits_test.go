@@ -64,6 +64,35 @@ func TestCommitsThatCannotBeProvedStayLost(t *testing.T) {
 	}
 }
 
+func TestALostCommitIsNotWrittenForAnAttemptThatLost(t *testing.T) {
+	const loser = "00000000-0000-4000-8000-000000000000"
+	for _, version := range []int64{8, 10} {
+		files := dt.Corpus(t, "rocksdb-changelog-v2")
+		winner := files[files.Names(fmt.Sprintf("state/0/1/%d_*.changelog", version))[0]]
+		files = files.Without(func(name string) bool {
+			batch, err := strconv.ParseInt(strings.TrimPrefix(name, "commits/"), 10, 64)
+			return err == nil && batch >= version-1 || path.Dir(name) == "state/0/1" && strings.HasPrefix(strings.TrimPrefix(path.Base(name), "."), fmt.Sprint(version, "_"))
+		})
+		files[fmt.Sprintf("state/0/1/%d_%s.changelog", version, loser)] = winner
+
+		fsys, opts := files.Mount(t), options()
+		opts.ToBatch = new(version - 1)
+		_ = refusal(t, fsys, opts)
+		opts.ToBatch = dt.Verify(t, fsys).Remedy.ToBatch
+		repair(t, fsys, opts)
+		dt.WantSound(t, fsys, *opts.ToBatch)
+		mended := dt.Read(t, fsys)
+		for _, commit := range mended.Names("commits/*") {
+			if strings.Contains(string(mended[commit]), loser) {
+				t.Errorf("%s names the attempt that lost", commit)
+			}
+		}
+		if dt.State(t, fsys, *opts.ToBatch) != dt.State(t, dt.Corpus(t, "rocksdb-changelog-v2").Mount(t), *opts.ToBatch) {
+			t.Errorf("batch %d has other rows than before the damage", *opts.ToBatch)
+		}
+	}
+}
+
 // Whatever else is wrong, the repair that verify offers is taken, and leaves the right rows.
 func TestLostCommitsBesideOtherDamage(t *testing.T) {
 	for s := range dt.Spread(slices.Values(dt.Scenarios()), 23, 5) {
