@@ -33,7 +33,7 @@ type DB struct {
 	stores map[string]*store // by folder; nil once closed
 }
 
-type dbHandle = private.Handle[private.DB[ReadOptions]]
+type dbHandle = private.Handle[private.DB[ReadOptions, Retention]]
 
 var errClosed = fmt.Errorf("the DB is closed: %w", vfs.ErrClosed)
 
@@ -59,7 +59,7 @@ func Open(fsys *vfs.FS, opts *Options) (*DB, error) {
 	if opts == nil || opts.Budget == nil {
 		read.Budget = nil
 	}
-	db.dbHandle = private.Hold(private.DB[ReadOptions]{Storage: fsys, ReadOptions: read, SetEpoch: db.setEpoch})
+	db.dbHandle = private.Hold(private.DB[ReadOptions, Retention]{Storage: fsys, ReadOptions: read, SetEpoch: db.setEpoch, Retain: db.retain})
 	db.life, db.kill = context.WithCancel(context.Background())
 	db.chores.init()
 	return db, nil

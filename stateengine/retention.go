@@ -36,23 +36,22 @@ func (s *store) needsPass(goal *retention) bool {
 
 // A Retention says which versions of a store must stay loadable.
 type Retention struct {
-	// Head is a version that counts for good, as one in package checkpoint's log does.
+	// Head is a version that counts for good.
 	Head Ref
 	// Oldest is the lowest version that anybody may still want.
 	Oldest int64
-	// Epoch is that in which Head was known to count, or 0 outside package
-	// checkpoint. After a rewind, an older epoch's Head would make the new versions
-	// look like attempts that lost, so nothing is deleted once a later epoch exists.
-	Epoch int64
 }
 
 // Retain has maintenance delete what is not needed to load the versions from
 // r.Oldest up to r.Head: older files, other attempts, and SSTs that nothing names.
 //
 // At least two snapshots stay, with every changelog after the older, so that
-// damage to the newest costs nothing. Package checkpoint calls Retain for the
-// stores in its own process.
-func (db *DB) Retain(r Retention) error {
+// damage to the newest costs nothing. It is for a program that keeps its Refs
+// itself. Package checkpoint does this for its stores, and in a folder of its
+// own nothing is deleted: Retain or maintenance fails with [ErrFenced].
+func (db *DB) Retain(r Retention) error { return db.retain(0, r) }
+
+func (db *DB) retain(epoch int64, r Retention) error {
 	head, oldest := r.Head, r.Oldest
 	if err := head.check(); err != nil {
 		return err
@@ -66,8 +65,8 @@ func (db *DB) Retain(r Retention) error {
 	}
 	s.mu.Lock()
 	// Under the lock, so that an older epoch's request never replaces a newer one's.
-	if err = db.checkEpoch(r.Epoch); err == nil {
-		s.upkeep.retention = &retention{head, oldest, fence.Epoch(r.Epoch)}
+	if err = db.checkEpoch(epoch); err == nil {
+		s.upkeep.retention = &retention{head, oldest, fence.Epoch(epoch)}
 	}
 	s.mu.Unlock()
 	if err != nil {

@@ -228,13 +228,14 @@ func TestFencedProcessPublishesAndDeletesNothing(t *testing.T) {
 		must(t, private.Of(p.DB).SetEpoch(int64(epoch)))
 		refs := p.grow(nil, 7)
 		ref := p.commit(refs[7], nil)
-		must(t, p.Retain(stateengine.Retention{Head: ref, Oldest: 8, Epoch: int64(epoch)}))
+		must(t, private.Of(p.DB).Retain(int64(epoch), stateengine.Retention{Head: ref, Oldest: 8}))
 
 		epoch, err = fence.Acquire(t.Context(), f.disk)
 		must(t, err)
 		must(t, private.Of(p.DB).SetEpoch(int64(epoch))) // work from the old epoch stays fenced
 		wantError(t, private.Of(p.DB).SetEpoch(int64(epoch)-1), stateengine.ErrFenced)
-		wantError(t, p.Retain(stateengine.Retention{Head: ref, Oldest: 8, Epoch: int64(epoch) - 1}), stateengine.ErrFenced)
+		wantError(t, p.Retain(stateengine.Retention{Head: ref, Oldest: 8}), stateengine.ErrFenced)
+		wantError(t, private.Of(p.DB).Retain(int64(epoch)-1, stateengine.Retention{Head: ref, Oldest: 8}), stateengine.ErrFenced)
 		before := f.files(".crc")
 		wantError(t, p.Maintain(t.Context()), stateengine.ErrFenced)
 		if !slices.Equal(f.files(".crc"), before) {

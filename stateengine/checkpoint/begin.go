@@ -26,7 +26,8 @@ type Plan func(ctx context.Context, input PlanInput) (end []string, err error)
 
 // PlanInput is what a [Plan] knows of the batch that it plans.
 type PlanInput struct {
-	// Number is the batch's, counting from 0.
+	// Number is the batch's, counting from 0. It is no offset: a repartition
+	// takes a number and reads no input, and so does an abandoned batch.
 	Number int64
 	// Start is where the last batch stopped, and is empty for the first.
 	Start []string

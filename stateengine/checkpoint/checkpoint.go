@@ -110,7 +110,11 @@ func (c *Checkpoint) configure(stores []Store, opts *Options) (err error) {
 
 func (c *Checkpoint) takeOver(ctx context.Context) (err error) {
 	// A start that is going to be refused should not stop a running writer.
-	if _, err := c.readState(ctx); err != nil {
+	before, err := c.readState(ctx)
+	if err == nil && before.log.QueryID == "" {
+		err = refuseFencedLog(ctx, c.fsys)
+	}
+	if err != nil {
 		return err
 	}
 	if c.epoch, err = acquireShared(ctx, c.fsys, private.Of(c.db).Storage); err != nil {

@@ -42,7 +42,8 @@ func infoOf(o *batchlog.Offsets) Info {
 // Committed describes a committed batch.
 type Committed struct {
 	Info
-	// Abandoned says that the batch changed nothing; see [Batch.Abandon].
+	// Abandoned says that the batch changed nothing, so the input has been read up
+	// to its Start, and not its End. See [Batch.Abandon].
 	Abandoned bool
 	// Stores has the version in which the batch left each store, for
 	// stateengine.OpenView and DB.Preload.

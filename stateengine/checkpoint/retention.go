@@ -8,6 +8,7 @@ import (
 	"github.com/holdfast/holdfast/stateengine/internal/batchlog"
 	"github.com/holdfast/holdfast/stateengine/internal/fence"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
+	"github.com/holdfast/holdfast/stateengine/internal/private"
 )
 
 // trimEvery spreads the listings of a pass over several batches.
@@ -68,7 +69,7 @@ func (b *Batch) retainLocalStores() {
 		}
 		if oldest := c.upkeep.due(ref, b.state.log.Floor); oldest > 0 {
 			// This fails only in a DB that is closed, or that a successor has taken over.
-			_ = c.db.Retain(stateengine.Retention{Head: ref, Oldest: oldest, Epoch: int64(c.epoch)})
+			_ = private.Of(c.db).Retain(int64(c.epoch), stateengine.Retention{Head: ref, Oldest: oldest})
 		}
 	}
 }

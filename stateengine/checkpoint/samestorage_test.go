@@ -46,3 +46,13 @@ func TestFencedLogRefusesACheckpoint(t *testing.T) {
 	wantError(t, err, vfs.ErrInvalid, "checkpoint")
 	live.run(1)
 }
+
+func TestACheckpointDoesNotStartInAFencedLog(t *testing.T) {
+	disk, ctx := mem.New(nil), t.Context()
+	live, err := fencedlog.Open(ctx, disk)
+	must(t, err)
+	must(t, live.Append(ctx, fencedlog.Entry{Number: 0}))
+	_, err = tryOpen(t, disk, oneStore, small())
+	wantError(t, err, vfs.ErrInvalid, "fenced log")
+	must(t, live.Append(ctx, fencedlog.Entry{Number: 1}))
+}

@@ -12,6 +12,7 @@ import (
 	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/internal/batchlog"
 	"github.com/holdfast/holdfast/stateengine/internal/catalog"
+	"github.com/holdfast/holdfast/stateengine/internal/fence"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/stateengine/internal/stored"
 	"github.com/holdfast/holdfast/vfs"
@@ -85,6 +86,15 @@ func firstFile(ctx context.Context, fsys *vfs.FS, dir string, matches func(base 
 		}
 	}
 	return "", nil
+}
+
+// refuseFencedLog keeps a new checkpoint from fencing a log's writer, and taking its floor.
+func refuseFencedLog(ctx context.Context, fsys *vfs.FS) error {
+	entries, err := fence.Numbers(ctx, fsys, layout.Entries)
+	if err == nil && len(entries) > 0 {
+		return fmt.Errorf("%w: the folder has %s, as a fenced log does; give the checkpoint a folder of its own", vfs.ErrInvalid, layout.Numbered(layout.Entries, entries[0]))
+	}
+	return err
 }
 
 // readHead reads the logs. A running writer can make them look broken for a

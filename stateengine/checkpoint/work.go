@@ -84,7 +84,7 @@ func (w Work) Begin(ctx context.Context, db *stateengine.DB) (*stateengine.Txn, 
 	setEpoch := private.Of(db).SetEpoch
 	err := setEpoch(o.Epoch)
 	if err == nil && o.RetainFrom > 0 {
-		err = db.Retain(stateengine.Retention{Head: w.From, Oldest: o.RetainFrom, Epoch: o.Epoch})
+		err = private.Of(db).Retain(o.Epoch, stateengine.Retention{Head: w.From, Oldest: o.RetainFrom})
 	}
 	if err != nil {
 		return nil, err

@@ -23,8 +23,6 @@ import (
 	"github.com/holdfast/holdfast/vfs"
 )
 
-const entriesDir = "entries"
-
 var (
 	// ErrFenced means that a newer writer has opened the log. This one must stop.
 	ErrFenced = fence.ErrFenced
@@ -49,7 +47,7 @@ func NewReader(fsys *vfs.FS) *Reader { return &Reader{fsys} }
 // Read returns an entry, or [ErrNoEntry]. An entry that should be there and is
 // not, or is damaged, is vfs.ErrCorrupt.
 func (r *Reader) Read(ctx context.Context, number int64) (Entry, error) {
-	name := layout.Numbered(entriesDir, number)
+	name := layout.Numbered(layout.Entries, number)
 	data, err := stored.ReadEntry(ctx, r.fsys, name)
 	var highest int64
 	if errors.Is(err, vfs.ErrNotExist) {
@@ -100,7 +98,7 @@ func (r *Reader) highest(ctx context.Context) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	numbers, err := fence.Numbers(ctx, r.fsys, entriesDir)
+	numbers, err := fence.Numbers(ctx, r.fsys, layout.Entries)
 	highest := int64(-1)
 	if len(numbers) > 0 {
 		highest = numbers[len(numbers)-1]
@@ -166,7 +164,7 @@ func (w *Writer) Append(ctx context.Context, entry Entry) error {
 	if err != nil {
 		return err
 	}
-	name := layout.Numbered(entriesDir, entry.Number)
+	name := layout.Numbered(layout.Entries, entry.Number)
 	if err := limit.Of(w.fsys).LogEntry.CheckFile(name, int64(len(data))); err != nil {
 		return err
 	}
@@ -207,7 +205,7 @@ func (w *Writer) Trim(ctx context.Context, below int64) error {
 	if _, err := w.Read(ctx, below); err != nil {
 		return errors.Join(w.epoch.Check(ctx, w.fsys), err)
 	}
-	expired, err := w.epoch.Expire(ctx, w.fsys, below, fence.Tail{Dir: entriesDir, Below: below})
+	expired, err := w.epoch.Expire(ctx, w.fsys, below, fence.Tail{Dir: layout.Entries, Below: below})
 	if err != nil {
 		return err
 	}

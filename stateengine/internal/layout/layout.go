@@ -14,6 +14,7 @@ const (
 	Offsets  = "offsets"
 	Commits  = "commits"
 	State    = "state"
+	Entries  = "entries" // of package fencedlog, which keeps its epochs and floors as a checkpoint does
 
 	Private = "_holdfast"
 	Epochs  = Private + "/epochs"

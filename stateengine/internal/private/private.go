@@ -23,7 +23,7 @@ func (h *Handle[T]) open() T { return h.inside }
 func Of[T any](holder interface{ open() T }) T { return holder.open() }
 
 // DB is the private side of a stateengine.DB.
-type DB[ReadOptions any] struct {
+type DB[ReadOptions, Retention any] struct {
 	// Storage is what the DB was opened on.
 	Storage *vfs.FS
 	// ReadOptions are the DB's, with their defaults. The Budget is nil unless one was given.
@@ -32,6 +32,10 @@ type DB[ReadOptions any] struct {
 	// later one exists, maintenance stops with ErrFenced. An epoch never falls:
 	// for one below the DB's, the error matches ErrFenced.
 	SetEpoch func(epoch int64) error
+	// Retain is the DB's, for a head that was known to count in an epoch. After a
+	// rewind, an older epoch's head would make the new versions look like attempts
+	// that lost, so nothing is deleted once a later epoch exists.
+	Retain func(epoch int64, r Retention) error
 }
 
 // Txn is the private side of a stateengine.Txn.
