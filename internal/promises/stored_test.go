@@ -1,0 +1,188 @@
+package promises
+
+import (
+	"archive/zip"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/holdfast/holdfast/backends/mem"
+	"github.com/holdfast/holdfast/integrity"
+	"github.com/holdfast/holdfast/stateengine"
+	"github.com/holdfast/holdfast/stateengine/admin"
+	"github.com/holdfast/holdfast/stateengine/checkpoint"
+	"github.com/holdfast/holdfast/stateengine/fencedlog"
+	"github.com/holdfast/holdfast/stateengine/rocksdb"
+	"github.com/holdfast/holdfast/vfs"
+)
+
+func TestEveryReleasedFormatOpensWhole(t *testing.T) {
+	samples, err := filepath.Glob("testdata/format-*.zip")
+	if err != nil || len(samples) == 0 {
+		t.Fatalf("found no sample: %v", err)
+	}
+	for _, path := range samples {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			sample, err := os.ReadFile(path)
+			must(t, err)
+			checkSample(t, sample)
+		})
+	}
+}
+
+// checkSample opens a sample as it was stored, and as a copy that lost the stamps has it.
+func checkSample(t *testing.T, sample []byte) {
+	for name, stamps := range map[string]bool{"with stamps": true, "without stamps": false} {
+		t.Run(name, func(t *testing.T) {
+			fresh := func(dir string) *vfs.FS { return sub(t, unpack(t, sample, stamps), dir) }
+			checkSealed(t, fresh(sealed), stamps)
+			checkNumbered(t, fresh(numbered))
+			checkWork(t, fresh("."))
+			for _, engine := range engines() {
+				checkLedger(t, fresh(rewound), engine, 2)
+				checkLedger(t, fresh(repartitioned), engine, 3)
+			}
+			for _, dir := range []string{repartitioned, unfinished} {
+				fsys := fresh(dir)
+				_, err := admin.Undo(t.Context(), fsys, &admin.UndoOptions{Apply: true})
+				must(t, err)
+				checkLedger(t, fsys, stateengine.Engine{}, 2)
+			}
+			fsys := fresh(unfinished)
+			done, err := admin.Repartition(t.Context(), fsys, 3, &admin.RepartitionOptions{Target: admin.Target{Apply: true}})
+			if must(t, err); !done.Resumed {
+				t.Error("the unfinished repartition was begun anew")
+			}
+			checkLedger(t, fsys, stateengine.Engine{}, 3)
+		})
+	}
+}
+
+// checkLedger requires that every file verifies, every retained batch loads, and the program goes on.
+func checkLedger(t *testing.T, fsys *vfs.FS, engine stateengine.Engine, partitions int) {
+	t.Helper()
+	checkSound(t, fsys)
+	latest, err := checkpoint.Latest(t.Context(), fsys)
+	if must(t, err); eventAt(t, latest.End) != lastStored || latest.Partitions != partitions {
+		t.Fatalf("the checkpoint ends at %q in %d partitions, want %d in %d", latest.End, latest.Partitions, lastStored, partitions)
+	}
+	for number := latest.Number; number > latest.Number-4; number-- {
+		batch, err := checkpoint.At(t.Context(), fsys, number)
+		must(t, err)
+		checkRaw(t, fsys, batch)
+	}
+
+	l := openLedger(t, fsys, engine).runTo(lastStored + 6) // far enough for a snapshot and for retention
+	last, _ := l.Last()
+	if repairs := l.DB().Metrics().Repairs; repairs > 0 {
+		t.Errorf("%d loads went round a snapshot", repairs)
+	}
+	must(t, l.Close(t.Context()))
+	checkRaw(t, fsys, last)
+	checkSound(t, fsys)
+}
+
+func checkSound(t *testing.T, fsys *vfs.FS) {
+	t.Helper()
+	report, err := admin.Verify(t.Context(), fsys, nil)
+	if must(t, err); report.Status != admin.Sound {
+		t.Errorf("the status is %s", report.Status)
+	}
+	for _, f := range report.Findings {
+		if f.Severity != admin.SeverityInfo {
+			t.Errorf("%s %s %s: %s", f.Severity, f.Code, f.Path, f.Message)
+		}
+	}
+}
+
+func checkSealed(t *testing.T, fsys *vfs.FS, stamps bool) {
+	for name, want := range sealedFiles() {
+		report, err := integrity.Check(t.Context(), fsys, name)
+		if err != nil || report.State != integrity.OK || report.Sidecar != integrity.SidecarSound {
+			t.Errorf("Check(%s) = %+v, %v", name, report, err)
+		}
+		if stamps { // which must vouch for the file alone
+			must(t, fsys.Remove(t.Context(), name+".crc"))
+		}
+		if got, err := integrity.Wrap(fsys, nil).ReadFile(t.Context(), name); err != nil || !bytes.Equal(got, want) {
+			t.Errorf("ReadFile(%s) gives %d bytes, %v; want the %d that were written", name, len(got), err, len(want))
+		}
+	}
+}
+
+func checkNumbered(t *testing.T, fsys *vfs.FS) {
+	log, err := fencedlog.Open(t.Context(), fsys)
+	must(t, err)
+	must(t, log.Append(t.Context(), fencedlog.Entry{Number: 4, Data: []byte(rawKey(4))}))
+	for n := range int64(5) {
+		entry, err := log.Read(t.Context(), n)
+		if trimmed := n < 2; trimmed && !errors.Is(err, fencedlog.ErrNoEntry) || !trimmed && (err != nil || string(entry.Data) != rawKey(n)) {
+			t.Errorf("entry %d = %q, %v", n, entry.Data, err)
+		}
+	}
+}
+
+// checkWork has today's worker take work, and so a Ref, from the sample's release.
+func checkWork(t *testing.T, root *vfs.FS) {
+	data, err := root.ReadFile(t.Context(), pendingWork)
+	must(t, err)
+	var work checkpoint.Work
+	must(t, json.Unmarshal(data, &work))
+	db, err := stateengine.Open(sub(t, root, rewound), nil)
+	must(t, err)
+	defer db.Close()
+	l := declareLedger(t)
+	state, txn, err := l.op.BeginWork(t.Context(), work, db)
+	must(t, err)
+	defer txn.Abort()
+	held := 0
+	for n := range int64(accounts) {
+		partition, err := l.op.Partition(accountOf(n), work.Batch.Partitions)
+		if must(t, err); partition == work.From.Store.Partition {
+			held++
+			if got, want := l.read(state, accountOf(n)).Total, accountBefore(accountOf(n), lastStored+1).Total; got != want {
+				t.Errorf("the worker finds %d in %s, want %d", got, accountOf(n), want)
+			}
+		}
+	}
+	if held == 0 {
+		t.Error("no account is in the work's partition")
+	}
+}
+
+// engines returns the memory engine, and then RocksDB if this build has it.
+func engines() []stateengine.Engine {
+	if rocksdb.Available() {
+		return []stateengine.Engine{{}, rocksdb.Engine()}
+	}
+	return []stateengine.Engine{{}}
+}
+
+func unpack(t *testing.T, sample []byte, stamps bool) *vfs.FS {
+	archive, err := zip.NewReader(bytes.NewReader(sample), int64(len(sample)))
+	must(t, err)
+	fsys := mem.New(&mem.Options{NoStamps: !stamps})
+	for _, entry := range archive.File {
+		stamp := vfs.DecodeStamp(entry.Name, entry.Comment)
+		if stamp.WriteID == "" {
+			t.Fatalf("%s: cannot decode the stamp %q", entry.Name, entry.Comment)
+		}
+		upload, err := fsys.Backend().Create(t.Context(), vfs.CreateRequest{Name: entry.Name, Stamp: &stamp, KeepStamp: true})
+		must(t, err)
+		r, err := entry.Open()
+		must(t, err)
+		_, err = io.Copy(upload, r)
+		must(t, errors.Join(err, r.Close(), upload.Commit(t.Context()), upload.Close()))
+	}
+	return fsys
+}
+
+func sub(t *testing.T, fsys *vfs.FS, dir string) *vfs.FS {
+	fsys, err := fsys.Sub(dir)
+	must(t, err)
+	return fsys
+}
