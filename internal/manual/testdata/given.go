@@ -1,0 +1,47 @@
+// Package given declares what the manual's fragments take for granted.
+package given
+
+import (
+	"context"
+	"io"
+	"testing"
+	"time"
+
+	"github.com/holdfast/holdfast/stateengine"
+	"github.com/holdfast/holdfast/stateengine/checkpoint"
+	"github.com/holdfast/holdfast/stateengine/typed"
+	"github.com/holdfast/holdfast/vfs"
+)
+
+func must[T any](v T, err error) T { return v }
+func check(err error)              {}
+
+var (
+	ctx           context.Context
+	fsys, storage *vfs.FS
+	source        io.Reader
+	key, value    []byte
+	run           func(*vfs.FS)
+
+	openEmptyFolder, openWithWrongCredentials, openWhereFirstCommitsFail func(*testing.T) *vfs.FS
+
+	db     *stateengine.DB
+	cp     *checkpoint.Checkpoint
+	counts checkpoint.Store
+	plan   checkpoint.Plan
+	work   checkpoint.Work
+
+	op        *typed.Operator[string]
+	cart      *typed.List[string, Item]
+	reminders *typed.Timers[string]
+	events    []struct {
+		Customer string
+		Item     Item
+		Time     time.Time
+	}
+)
+
+type (
+	Item       struct{ Name string }
+	appendOnly struct{ vfs.Backend }
+)
