@@ -106,6 +106,8 @@ func (a *app) printRows(cmd *cobra.Command, url string, f *rowFlags, run func(co
 		if unknown, ok := errors.AsType[*admin.NameError](err); ok {
 			if meant := suggest.Nearest(unknown.Name, unknown.Known); meant != "" {
 				a.stderr.Line("Did you mean %q?", meant)
+			} else if len(unknown.Known) > 0 {
+				a.stderr.Line("The names there are %q.", unknown.Known)
 			}
 			return exit.Misuse
 		}

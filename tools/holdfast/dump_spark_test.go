@@ -220,6 +220,7 @@ func TestDumpSelectors(t *testing.T) {
 	sh.run(exit.Misuse, "dump", "checkpoint", "--state-var", "totl").prints("").complains("--state-var total\n", `Did you mean "total"?`)
 	sh.run(exit.Misuse, "diff", "checkpoint", "--from", "0", "--to", "1", "--state-var", "byitem").prints("").complains(`Did you mean "byItem"?`)
 	sh.run(exit.Misuse, "dump", "checkpoint", "--store", "defaul").prints("").complains(`Did you mean "default"?`)
+	sh.run(exit.Misuse, "dump", "checkpoint", "--store", "x").prints("").complains(`The names there are ["default"].`)
 	sh.run(exit.Failed, "dump", "checkpoint", "--operator", "1", "--state-var", "total").complains("--operator 0")
 	sh.run(exit.Failed, "dump", "checkpoint", "--operator", "1").complains("--operator 0")
 	sh.run(exit.Failed, "dump", "checkpoint", "--timers", "--partition", "2").complains("partitions 0 to 1")

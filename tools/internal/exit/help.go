@@ -13,5 +13,5 @@ Exit status:
   2    misuse: a wrong command, flag or URL
   3    could not look, or finish: network, permission, a missing bucket, a full
        disk, input past a limit, a newer format, a build without RocksDB
-  130  interrupted by Ctrl-C; 143 by SIGTERM`
+  130  interrupted by Ctrl-C; 143 by SIGTERM, 129 by SIGHUP`
 }
