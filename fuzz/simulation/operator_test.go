@@ -127,7 +127,22 @@ func (w *world) reshape() {
 	case choice < 4:
 		w.repartition(1 + (w.partitions+w.chance.IntN(2))%3)
 	default:
-		w.command("collect", w.collect)
+		w.collectStopped(w.collect)
+	}
+}
+
+// collectStopped holds an operator's collection to the rule for retention's removals. The
+// scheduler cannot: it does not tell one command from another, nor see their calls on RocksDB.
+func (w *world) collectStopped(run func(context.Context, *vfs.FS) error) {
+	before := w.files("state")
+	w.command("collect", run)
+	w.observe(floorsDir)
+	after := w.files("state")
+	for _, name := range before {
+		_, kept := slices.BinarySearch(after, name)
+		if _, version, _ := w.committedFile(name); !kept && version > w.reshaped {
+			w.removing(name)
+		}
 	}
 }
 

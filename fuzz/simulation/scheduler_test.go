@@ -378,7 +378,7 @@ func (w *world) recover() {
 		w.failf("the last writer committed %d batches of %d", len(w.history)-batches, w.calmBatches())
 	}
 	if w.reshaped > 0 {
-		w.command("collect", w.collectAll) // retention does not visit the partitions that a repartition dropped
+		w.collectStopped(w.collectAll) // retention does not visit the partitions that a repartition dropped
 	}
 	w.checkLitter(old)
 }
