@@ -43,6 +43,9 @@ func TestWithoutSecretsKeepsThePlace(t *testing.T) {
 	for url, want := range map[string]string{
 		"hdfs://nn:8020/user/ann@corp.com/ck?replication=2": "hdfs://nn:8020/user/ann@corp.com/ck",
 		"hdfs://[::1]:8020/ann@corp":                        "hdfs://[::1]:8020/ann@corp",
+		"hdfs://[::1]/user/ann@corp/ck":                     "hdfs://[::1]/user/ann@corp/ck",
+		"hdfs://nn:8020?user=ann@corp":                      "hdfs://nn:8020",
+		"hdfs://ann:12@nn:8020/ck":                          "hdfs://nn:8020/ck",
 		"hdfs://ann:secret@nn:8020/ck":                      "hdfs://nn:8020/ck",
 		"s3://KEY:12/secret@logs/ck?region=r":               "s3://logs/ck",
 		"abfss://logs@account.example/ann@corp":             "abfss://logs@account.example/ann@corp",

@@ -13,8 +13,8 @@ var SchemePrefix = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]+):/`)
 var (
 	// A password may hold a slash, as a key of S3's does.
 	secrets = regexp.MustCompile(`(://[^/:@]*):.*@|\?.*`)
-	// So only a NameNode's port is known not to start one, whatever @ follows.
-	nameNode = regexp.MustCompile(`(?i)^\w*hdfs://([^/:@]*|\[[^/@]*\]):\d+/[^?]*`)
+	// So only a NameNode's port or IPv6 address is known not to start one, whatever @ follows.
+	nameNode = regexp.MustCompile(`(?i)^(\w*hdfs://(?:[^/:@]*:\d+|\[[^/@]*\](?::\d+)?)(?:/[^?]*)?)(?:\?|$)`)
 )
 
 // Scheme is "file" for a plain path.
@@ -29,8 +29,8 @@ func Scheme(url string) string {
 func WithoutSecrets(url string) string {
 	if !SchemePrefix.MatchString(url) {
 		return url
-	} else if location := nameNode.FindString(url); location != "" {
-		return location
+	} else if match := nameNode.FindStringSubmatch(url); match != nil {
+		return match[1]
 	}
 	return secrets.ReplaceAllStringFunc(url, func(secret string) string {
 		if strings.HasPrefix(secret, "?") {
