@@ -5,6 +5,7 @@ import (
 
 	"github.com/holdfast/holdfast/backends/mem"
 	"github.com/holdfast/holdfast/stateengine"
+	"github.com/holdfast/holdfast/stateengine/admin"
 	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	"github.com/holdfast/holdfast/stateengine/fencedlog"
 	"github.com/holdfast/holdfast/vfs"
@@ -51,8 +52,23 @@ func TestACheckpointDoesNotStartInAFencedLog(t *testing.T) {
 	disk, ctx := mem.New(nil), t.Context()
 	live, err := fencedlog.Open(ctx, disk)
 	must(t, err)
-	must(t, live.Append(ctx, fencedlog.Entry{Number: 0}))
-	_, err = tryOpen(t, disk, oneStore, small())
-	wantError(t, err, vfs.ErrInvalid, "fenced log")
-	must(t, live.Append(ctx, fencedlog.Entry{Number: 1}))
+	for number := range int64(2) {
+		_, err = tryOpen(t, disk, oneStore, small())
+		wantError(t, err, vfs.ErrInvalid, "fenced log")
+		_, err = admin.Verify(ctx, disk, nil)
+		wantError(t, err, admin.ErrNotCheckpoint)
+		must(t, live.Append(ctx, fencedlog.Entry{Number: number}))
+	}
+}
+
+func TestAFencedLogOpensAgainAfterADBHasJoinedIt(t *testing.T) {
+	disk, ctx := mem.New(nil), t.Context()
+	_, err := fencedlog.Open(ctx, disk)
+	must(t, err)
+	txn, err := worker(t, disk).Begin(ctx, stateengine.Empty(stateengine.StoreID{}, nil))
+	must(t, err)
+	_, err = txn.Commit(ctx)
+	must(t, err)
+	_, err = fencedlog.Open(ctx, disk)
+	must(t, err)
 }

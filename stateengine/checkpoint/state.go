@@ -90,9 +90,9 @@ func firstFile(ctx context.Context, fsys *vfs.FS, dir string, matches func(base 
 
 // refuseFencedLog keeps a new checkpoint from fencing a log's writer, and taking its floor.
 func refuseFencedLog(ctx context.Context, fsys *vfs.FS) error {
-	entries, err := fence.Numbers(ctx, fsys, layout.Entries)
-	if err == nil && len(entries) > 0 {
-		return fmt.Errorf("%w: the folder has %s, as a fenced log does; give the checkpoint a folder of its own", vfs.ErrInvalid, layout.Numbered(layout.Entries, entries[0]))
+	isLog, err := fence.IsLog(ctx, fsys)
+	if isLog {
+		return fmt.Errorf("%w: the folder has a fenced log, in %s/; give the checkpoint a folder of its own", vfs.ErrInvalid, layout.Entries)
 	}
 	return err
 }

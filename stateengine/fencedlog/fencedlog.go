@@ -124,7 +124,7 @@ type Writer struct {
 //
 // The root of a checkpoint is refused with vfs.ErrInvalid, and nobody is fenced.
 func Open(ctx context.Context, fsys *vfs.FS) (*Writer, error) {
-	if err := refuseCheckpoint(ctx, fsys); err != nil {
+	if err := claim(ctx, fsys); err != nil {
 		return nil, err
 	}
 	epoch, err := fence.Acquire(ctx, fsys)
@@ -134,8 +134,12 @@ func Open(ctx context.Context, fsys *vfs.FS) (*Writer, error) {
 	return &Writer{Reader: Reader{fsys}, epoch: epoch}, nil
 }
 
-// refuseCheckpoint is needed because a checkpoint keeps its epochs under the same names.
-func refuseCheckpoint(ctx context.Context, fsys *vfs.FS) error {
+// claim marks the folder as a log's, since a checkpoint keeps its epochs under the
+// same names. A log that is there already opens, whatever has joined it since.
+func claim(ctx context.Context, fsys *vfs.FS) error {
+	if isLog, err := fence.IsLog(ctx, fsys); err != nil || isLog {
+		return err
+	}
 	for info, err := range fsys.List(ctx, ".", nil) {
 		if err != nil {
 			return err
@@ -144,6 +148,9 @@ func refuseCheckpoint(ctx context.Context, fsys *vfs.FS) error {
 		case layout.Metadata, layout.Offsets, layout.Commits, layout.State:
 			return fmt.Errorf("%w: the folder has %q, as a checkpoint does; give the log a folder of its own", vfs.ErrInvalid, info.Name)
 		}
+	}
+	if err := fsys.WriteFile(ctx, layout.LogMark, nil); !errors.Is(err, vfs.ErrExist) {
+		return err
 	}
 	return nil
 }

@@ -14,7 +14,8 @@ const (
 	Offsets  = "offsets"
 	Commits  = "commits"
 	State    = "state"
-	Entries  = "entries" // of package fencedlog, which keeps its epochs and floors as a checkpoint does
+	Entries  = "entries"               // of package fencedlog, which keeps its epochs and floors as a checkpoint does
+	LogMark  = Entries + "/fenced-log" // shows whose the epochs are, before the first entry
 
 	Private = "_holdfast"
 	Epochs  = Private + "/epochs"

@@ -123,9 +123,13 @@ func IsRoot(ctx context.Context, fsys *vfs.FS) (bool, error) {
 			if err != nil {
 				return false, err
 			}
-			if _, ok := layout.ParseNumber(path.Base(info.Name)); ok && info.IsDir == (dir == layout.State) {
+			if _, ok := layout.ParseNumber(path.Base(info.Name)); !ok || info.IsDir != (dir == layout.State) {
+				continue
+			} else if dir != layout.Epochs {
 				return true, nil
 			}
+			isLog, err := fence.IsLog(ctx, fsys)
+			return err == nil && !isLog, err
 		}
 	}
 	const mostMetadata = 1 << 20

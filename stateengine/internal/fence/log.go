@@ -1,0 +1,23 @@
+package fence
+
+import (
+	"context"
+	"path"
+
+	"github.com/holdfast/holdfast/stateengine/internal/layout"
+	"github.com/holdfast/holdfast/vfs"
+)
+
+// IsLog reports whether the root of fsys is that of a log of package fencedlog,
+// whose epochs and floors have the same names as a checkpoint's.
+func IsLog(ctx context.Context, fsys *vfs.FS) (bool, error) {
+	for info, err := range fsys.List(ctx, layout.Entries, nil) {
+		if err != nil {
+			return false, err
+		}
+		if _, numbered := layout.ParseNumber(path.Base(info.Name)); !info.IsDir && (numbered || info.Name == layout.LogMark) {
+			return true, nil
+		}
+	}
+	return false, nil
+}
