@@ -140,7 +140,7 @@ func (v *view) checkGaps() {
 		return
 	}
 	planned := offsets[len(offsets)-1]
-	_, proven := v.Commits.Get(latest + 1)
+	proven := len(v.Commits) > len(v.taken.Commits)
 	if _, ok := v.Offsets.Get(latest + 1); proven || ok && planned > latest+1 && !v.faulty(offsetsName(planned)) {
 		v.gap(layout.Commits, latest+1, planned-1, ", though later batches were planned")
 	}

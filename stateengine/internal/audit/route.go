@@ -138,7 +138,9 @@ func (s *Store) findMissing() {
 		if kept && v.Version < s.due[0].ref.Version && v.Changelog == nil && len(v.Snapshots) == 0 {
 			s.missing(v.Version, s.fileOf(v.Version, logKind), "the file is missing")
 		}
-		if name := s.fileOf(v.Version, logKind); v.Version == needed && s.orphaned(name) {
+		// The history starts after a gap in the commits, once that is repaired.
+		inGap := v.Version > s.due[0].ref.Version && s.view.batch(v.Version-1) == nil
+		if name := s.fileOf(v.Version, logKind); (v.Version == needed || inGap) && s.orphaned(name) {
 			s.missing(v.Version, name, "the file is missing")
 		}
 		anchored = anchored || v.Changelog != nil && len(v.Snapshots) > 0 && !s.mayHaveExpired(v.Version)

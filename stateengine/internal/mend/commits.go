@@ -21,6 +21,16 @@ func (p *planner) isProvenLoss(f audit.Finding) bool {
 	return f.Path == layout.Commits && p.hasProvenCommits(p.last) || f.Code == audit.LogGap && dir == layout.Commits && e.Proven
 }
 
+// afterUnprovenCommit returns the batch after the newest gap that such commits leave, or 0.
+func (p *planner) afterUnprovenCommit() int64 {
+	for _, e := range slices.Backward(p.Commits) {
+		if _, follows := p.Commits.Get(e.Batch - 1); e.Proven && e.Batch <= p.last && !follows {
+			return e.Batch
+		}
+	}
+	return 0
+}
+
 // restoreCommits writes again the lost commits of the batches that stay.
 func (p *planner) restoreCommits() error {
 	for _, e := range p.Commits {

@@ -93,6 +93,80 @@ func TestALostCommitIsNotWrittenForAnAttemptThatLost(t *testing.T) {
 	}
 }
 
+func TestAHiddenSidecarOfTheWinnerRulesOutALoser(t *testing.T) {
+	files := dt.Corpus(t, "spark40-v2")
+	files.Delete("commits/[34]")
+	files.Delete("state/0/*/5_*")
+	winner := files.Name("state/0/1/4_*.changelog")
+	files["state/0/1/4_00000000-0000-4000-8000-000000000000.changelog"] = files[winner]
+	delete(files, winner)
+
+	fsys, opts := files.Mount(t), options()
+	opts.ToBatch = new(int64(3))
+	_ = refusal(t, fsys, opts)
+	if remedy := dt.Verify(t, fsys).Remedy; remedy.ToBatch == nil || *remedy.ToBatch != 2 {
+		t.Errorf("verify offers %+v, want batch 2", remedy)
+	}
+}
+
+// As when the commits come back from an old copy.
+func TestOldCommitsDoNotHideTheNewestThatCanBeProved(t *testing.T) {
+	for _, name := range []string{"rocksdb-changelog", "rocksdb-changelog-v2"} {
+		for _, lost := range [][]string{
+			{"commits/[3-9]", "commits/10", "offsets/[0-5]"},
+			{"commits/[2-9]", "commits/10", "offsets/3"},
+			{"commits/[2-9]", "commits/10", "offsets/6"},
+			{"commits/*", "offsets/6"},
+		} {
+			t.Run(fmt.Sprint(name, lost), func(t *testing.T) {
+				sound, files := dt.Corpus(t, name), dt.Corpus(t, name)
+				for _, pattern := range lost {
+					files.Delete(pattern)
+				}
+				fsys, opts := files.Mount(t), options()
+				report := dt.Verify(t, fsys)
+				if opts.ToBatch = report.Remedy.ToBatch; opts.ToBatch == nil || *opts.ToBatch != 9 {
+					t.Fatalf("verify offers %+v, want batch 9: %s", report.Remedy, dt.Spell(report))
+				}
+				repair(t, fsys, opts)
+				if dt.WantSound(t, fsys, 9); dt.State(t, fsys, 9) != dt.State(t, sound.Mount(t), 9) {
+					t.Error("batch 9 has other rows than before the damage")
+				}
+				undo(t, fsys)
+				wantSame(t, "undo", files, dt.Read(t, fsys))
+			})
+		}
+	}
+}
+
+func TestOneRepairMendsAGapAndTheChangelogLostWithIt(t *testing.T) {
+	files := dt.Corpus(t, "spark40-v2")
+	files.Delete("*s/2")
+	delete(files, files.Name("state/0/0/3_*.changelog"))
+	fsys := files.Mount(t)
+	repair(t, fsys, options())
+	dt.WantSound(t, fsys, 4)
+}
+
+func TestARepartitionThatHasLostItsEntriesCanBeUndone(t *testing.T) {
+	for _, lost := range []string{"commits/8", "offsets/8", "*/8"} {
+		t.Run(lost, func(t *testing.T) {
+			sound := dt.Corpus(t, "hdfs-agg")
+			fsys := sound.Mount(t)
+			_, err := admin.Repartition(t.Context(), fsys, 1, &admin.RepartitionOptions{Target: admin.Target{Apply: true}})
+			dt.Must(t, err)
+			files := dt.Read(t, fsys)
+			files.Delete(lost)
+			fsys = files.Mount(t)
+			if need := refusal(t, fsys, options()); !strings.Contains(need.Reason, "holdfast undo") {
+				t.Errorf("the refusal does not mention undo: %s", need.Reason)
+			}
+			undo(t, fsys)
+			wantSame(t, "undo", sound, dt.Read(t, fsys))
+		})
+	}
+}
+
 // Whatever else is wrong, the repair that verify offers is taken, and leaves the right rows.
 func TestLostCommitsBesideOtherDamage(t *testing.T) {
 	for s := range dt.Spread(slices.Values(dt.Scenarios()), 23, 5) {

@@ -133,6 +133,7 @@ func (p *planner) chooseFirst() {
 			raise(b.Number + 1)
 		}
 	}
+	raise(p.afterUnprovenCommit())
 	raise(p.afterExcusedLoss())
 }
 

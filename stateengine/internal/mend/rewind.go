@@ -59,7 +59,10 @@ func (p *planner) suggest(upTo int64, reason string, args ...any) error {
 }
 
 func (p *planner) lastResort() string {
-	const restore = "restore the damaged files from a copy, or start the query afresh"
+	restore := "restore the damaged files from a copy, or start the query afresh"
+	if len(p.Under(plan.Changes)) > 0 {
+		restore = `try "holdfast undo" if the query has not run since the last repair, repartition or rewrite; otherwise ` + restore
+	}
 	if slices.ContainsFunc(p.verdict.Findings, func(f audit.Finding) bool { return f.Code == audit.NoState }) {
 		return "if the query is stateful, " + restore
 	}

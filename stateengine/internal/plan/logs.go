@@ -97,6 +97,24 @@ func (r *Run) checkLogs(ctx context.Context, from, to progress) error {
 	return r.compareLogs(ctx, from, to, r.isStragglers)
 }
 
+// checkLogsForUndo is checkLogs, but lets an entry of the plan's own be lost, since
+// undo would remove it anyway. Had the query run, there would be newer entries.
+func (r *Run) checkLogsForUndo(ctx context.Context, from progress) error {
+	return r.compareLogs(ctx, from, min(r.Undone+1, r.complete()), func(ctx context.Context, name string) (bool, error) {
+		if slices.ContainsFunc(r.Stages, func(s Stage) bool { return slices.Contains(s.created(), name) }) {
+			if _, err := r.FS.Stat(ctx, name); errors.Is(err, vfs.ErrNotExist) {
+				return true, nil
+			} else if err != nil {
+				return false, err
+			}
+		}
+		if r.Epoch == 0 {
+			return false, nil
+		}
+		return r.isStragglers(ctx, name)
+	})
+}
+
 // isStragglers reports whether a writer that the plan has fenced could have
 // deleted an entry, or has added it.
 func (r *Run) isStragglers(ctx context.Context, name string) (bool, error) {

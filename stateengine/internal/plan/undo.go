@@ -46,7 +46,7 @@ func (r *Run) CheckUndo(ctx context.Context) (err error) {
 			from = 0
 		}
 	}
-	if err := r.checkLogs(ctx, from, min(r.Undone+1, r.complete())); err != nil {
+	if err := r.checkLogsForUndo(ctx, from); err != nil {
 		return fmt.Errorf("%w, and it can no longer be undone", err)
 	}
 	return r.checkQuarantine(ctx)
@@ -169,7 +169,7 @@ func (r *Run) stopWriters(ctx context.Context) error {
 	if err := r.raiseGuard(ctx); err != nil {
 		return err
 	}
-	return r.checkLogs(ctx, r.Undone, min(r.Undone+1, r.complete()))
+	return r.checkLogsForUndo(ctx, r.Undone)
 }
 
 func (r *Run) uncreate(ctx context.Context, stage Stage) error {

@@ -25,26 +25,19 @@ func (s *Survey) LostCommitLog() error {
 	return nil
 }
 
-// WithProvenCommits returns a survey that also has those of Spark's newest commits
-// which are lost, and whose content the other files prove. They leave no gap.
+// WithProvenCommits returns a survey that also has those of Spark's commits which are
+// lost, newer than any that is stored, and proved by the other files. They may leave gaps.
 func (s *Survey) WithProvenCommits() *Survey {
-	var proven Log[batchlog.Commit]
-	add := func(batch int64) bool {
-		commit := s.proveCommit(batch)
-		if commit != nil {
-			proven = append(proven, Entry[batchlog.Commit]{Batch: batch, Name: layout.Numbered(layout.Commits, batch), Value: commit, Proven: true})
-		}
-		return commit != nil
-	}
+	newest := int64(-1)
 	if committed := s.Commits.Batches(); len(committed) > 0 {
-		for batch := committed[len(committed)-1] + 1; add(batch); {
-			batch++
-		}
-	} else {
-		for _, batch := range slices.Backward(s.Offsets.Batches()) {
-			if !add(batch) && len(proven) > 0 {
-				break
-			}
+		newest = committed[len(committed)-1]
+	}
+	var proven Log[batchlog.Commit]
+	for _, batch := range s.Offsets.Batches() {
+		if batch <= newest {
+			continue
+		} else if commit := s.proveCommit(batch); commit != nil {
+			proven = append(proven, Entry[batchlog.Commit]{Batch: batch, Name: layout.Numbered(layout.Commits, batch), Value: commit, Proven: true})
 		}
 	}
 	if len(proven) == 0 {
@@ -111,10 +104,16 @@ func (s *Survey) onlyAttempt(ref stateengine.Ref) (id string, ok bool) {
 	if i < 0 {
 		return "", false
 	}
-	id, prefix := files[i].ID, fmt.Sprintf("%s/%d_", ref.Store, ref.Version)
-	for at, _ := s.search(prefix); at < len(s.Files) && strings.HasPrefix(s.Files[at].Name, prefix); at++ {
-		if !strings.HasPrefix(s.Files[at].Name, prefix+id+".") {
-			return "", false
+	id = files[i].ID
+	for _, hidden := range []bool{false, true} {
+		prefix := fmt.Sprintf("%s/%d_", ref.Store, ref.Version)
+		if hidden { // Hadoop's sidecars, beside temporary files that were never published
+			prefix = fmt.Sprintf("%s/.%d_", ref.Store, ref.Version)
+		}
+		for at, _ := s.search(prefix); at < len(s.Files) && strings.HasPrefix(s.Files[at].Name, prefix); at++ {
+			if name := s.Files[at].Name; !strings.HasPrefix(name, prefix+id+".") && (!hidden || strings.HasSuffix(name, ".crc")) {
+				return "", false
+			}
 		}
 	}
 	return id, true
