@@ -15,7 +15,7 @@ concurrency:
 jobs:
   ci:
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 60
     env:
       # The checkpoints that Spark wrote are not in the repository.
       HOLDFAST_REFERENCE: "off"
