@@ -116,7 +116,7 @@ func TestScenarios(t *testing.T) {
 			opts, batch := cure(t, s, fsys)
 			// The batch before the newest offsets must be there for Spark to start.
 			// And a commit that is written again can lie above the newest that is stored.
-			if want := cmp.Or(map[string]int64{"offsets before the newest deleted": 8, "two newest commits deleted": 9}[s.Name], s.Loadable); batch != want {
+			if want := cmp.Or(map[string]int64{"offsets before the newest deleted": 8, "two newest commits deleted": 9, "two offsets beyond a gap": 9}[s.Name], s.Loadable); batch != want {
 				t.Fatalf("it goes back to batch %d, want %d", batch, want)
 			} else if !reflect.DeepEqual(remedy.ToBatch, opts.ToBatch) || remedy.NeedsQueryID != (opts.QueryID != "") {
 				t.Fatalf("verify offers %+v, and repair takes %+v", remedy, opts)

@@ -35,7 +35,7 @@ func needSparkRun(t *testing.T) {
 func TestSparkResumesAfterRepair(t *testing.T) {
 	needSparkRun(t)
 	spread := []string{"zip flipped, format v2", "zip header of Spark 4.0", "old changelog damaged", "zip that takes an older zip's SST for its own",
-		"every commit deleted", "every commit deleted, format v2"}
+		"every commit deleted", "every commit deleted, format v2", "two offsets beyond a gap"}
 	cases := oracle.Cases(t)
 	var trials []oracle.Trial
 	var catchUp [][]string
