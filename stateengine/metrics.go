@@ -35,6 +35,25 @@ type Metrics struct {
 	Repairs             int64 // loads that fell back past a damaged snapshot
 	ChecksumFailures    int64 // damaged files and rows that were met, repaired or not
 	MaintenanceFailures int64 // tries at a snapshot, a scrub or retention that failed
+
+	Requests Requests
+}
+
+// Requests counts all that a DB has asked of its storage, by the kinds that object
+// stores bill: for state, sidecars and parity, for maintenance and the scrub, and
+// for the logs and views of a checkpoint that uses the DB.
+//
+// On every storage they are counted as S3 would see them, whether or not they
+// succeed. A request that is retried counts once, as does an upload in parts.
+type Requests struct {
+	Put    int64 // files that were written
+	Get    int64 // files, or ranges of them, that were read
+	Head   int64 // files that were looked up without being read
+	List   int64 // pages of up to 1,000 names
+	Delete int64 // batches of up to 1,000 names
+
+	BytesUp   int64 // the contents of the puts
+	BytesDown int64 // what was read of the gets
 }
 
 // Metrics returns the present figures. It makes no request, and waits for no transaction.
@@ -56,6 +75,15 @@ func (db *DB) Metrics() Metrics {
 		Repairs:             c.Repairs.Load(),
 		ChecksumFailures:    c.ChecksumFailures.Load(),
 		MaintenanceFailures: c.MaintenanceFailures.Load(),
+		Requests: Requests{
+			Put:       c.Requests.Puts.Load(),
+			Get:       c.Requests.Gets.Load(),
+			Head:      c.Requests.Heads.Load(),
+			List:      c.Requests.Lists.Load(),
+			Delete:    c.Requests.Deletes.Load(),
+			BytesUp:   c.Requests.BytesUp.Load(),
+			BytesDown: c.Requests.BytesDown.Load(),
+		},
 	}
 	m.Commits, m.CommitTime = c.Commits.Load()
 	m.Loads, m.LoadTime = c.Loads.Load()

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 )
 
@@ -32,6 +33,16 @@ func (s *instruments[M]) gauge(name, unit, description string, value func(*M) in
 func (s *instruments[M]) counter(name, unit, description string, value func(*M) int64) {
 	counter, err := s.meter.Int64ObservableCounter(s.prefix+name, metric.WithUnit(unit), metric.WithDescription(description))
 	s.add(counter, err, func(o metric.Observer, m *M, opt metric.ObserveOption) { o.ObserveInt64(counter, value(m), opt) })
+}
+
+// counterBy is a counter with a series for each value of the attribute key.
+func (s *instruments[M]) counterBy(key attribute.Key, name, unit, description string, series map[string]func(*M) int64) {
+	counter, err := s.meter.Int64ObservableCounter(s.prefix+name, metric.WithUnit(unit), metric.WithDescription(description))
+	s.add(counter, err, func(o metric.Observer, m *M, opt metric.ObserveOption) {
+		for label, value := range series {
+			o.ObserveInt64(counter, value(m), opt, metric.WithAttributes(key.String(label)))
+		}
+	})
 }
 
 func (s *instruments[M]) timer(name, description string, value func(*M) time.Duration) {

@@ -3,7 +3,8 @@
 // Each field is an observable instrument named holdfast.state.* or holdfast.stream.*, and one
 // collection reads them all at one moment, with no request to the storage.
 // Times are running totals in seconds, not histograms: divide by the matching
-// count for a mean.
+// count for a mean. The fields of Metrics.Requests are the series of two counters:
+// requests, by the attribute "kind", and transferred, by "direction".
 //
 // It is a package of its own so that the engine does not depend on OpenTelemetry.
 package otelmetrics
@@ -84,5 +85,17 @@ func describeState(meter metric.Meter) *instruments[metrics] {
 	s.counter("repairs", "{repair}", "Loads that fell back past a damaged snapshot.", func(m *metrics) int64 { return m.Repairs })
 	s.counter("checksum.failures", "{failure}", "Damaged files and rows that were met, repaired or not.", func(m *metrics) int64 { return m.ChecksumFailures })
 	s.counter("maintenance.failures", "{failure}", "Tries at a snapshot, a scrub or retention that failed.", func(m *metrics) int64 { return m.MaintenanceFailures })
+
+	s.counterBy("kind", "requests", "{request}", "Requests to the storage, by the kinds that object stores bill.", map[string]func(*metrics) int64{
+		"put":    func(m *metrics) int64 { return m.Requests.Put },
+		"get":    func(m *metrics) int64 { return m.Requests.Get },
+		"head":   func(m *metrics) int64 { return m.Requests.Head },
+		"list":   func(m *metrics) int64 { return m.Requests.List },
+		"delete": func(m *metrics) int64 { return m.Requests.Delete },
+	})
+	s.counterBy("direction", "transferred", "By", "Bytes of files that those requests carried.", map[string]func(*metrics) int64{
+		"up":   func(m *metrics) int64 { return m.Requests.BytesUp },
+		"down": func(m *metrics) int64 { return m.Requests.BytesDown },
+	})
 	return s
 }

@@ -71,7 +71,7 @@ func TestEveryFieldHasItsOwnInstrument(t *testing.T) {
 	gauges := map[string]bool{"LoadedStores": true, "Rows": true, "BufferBytes": true, "CacheBytes": true, "SnapshotLag": true}
 	taken := map[string]bool{}
 	for field, value := range reflect.ValueOf(&m).Elem().Fields() {
-		if field.Name == "_" {
+		if field.Name == "_" || field.Name == "Requests" { // see TestRequestsAreSeriesOfTwoCounters
 			continue
 		}
 		m = stateengine.Metrics{}
@@ -87,6 +87,26 @@ func TestEveryFieldHasItsOwnInstrument(t *testing.T) {
 			t.Fatalf("Metrics.%s is reported as %+v; want one instrument of its own, with %v in a unit like %q", field.Name, got, want, unit)
 		}
 		taken[got[0].name] = true
+	}
+}
+
+// A field that is added to Requests fails here until it has a series.
+func TestRequestsAreSeriesOfTwoCounters(t *testing.T) {
+	var m stateengine.Metrics
+	reader := sdk.NewManualReader()
+	meter := sdk.NewMeterProvider(sdk.WithReader(reader)).Meter(scope)
+	_, err := register(meter, func() stateengine.Metrics { return m }, metric.WithAttributes(attribute.Int("db", 1)))
+	check(t, err)
+	for field, value := range reflect.ValueOf(&m.Requests).Elem().Fields() {
+		m = stateengine.Metrics{}
+		value.SetInt(7)
+		want := point{"holdfast.state.requests", "{request}", "db=1,kind=" + strings.ToLower(field.Name), true, 7}
+		if direction, ok := strings.CutPrefix(field.Name, "Bytes"); ok {
+			want = point{"holdfast.state.transferred", "By", "db=1,direction=" + strings.ToLower(direction), true, 7}
+		}
+		if got := collectNonZero(t, reader); len(got) != 1 || got[0] != want {
+			t.Errorf("Requests.%s is reported as %+v, want %+v", field.Name, got, want)
+		}
 	}
 }
 

@@ -3,11 +3,14 @@ package env
 import (
 	"sync/atomic"
 	"time"
+
+	"github.com/holdfast/holdfast/stateengine/internal/storage/stored"
 )
 
 // Counters are the figures of stateengine.Metrics that only grow.
 type Counters struct {
 	Commits, Loads, Snapshots Timer
+	Requests                  stored.Requests
 
 	BytesWritten, BytesRead, FilesDeleted          atomic.Int64
 	SSTsUploaded, SSTsReused, SSTsDownloaded       atomic.Int64

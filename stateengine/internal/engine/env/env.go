@@ -55,11 +55,13 @@ type Env struct {
 
 // New returns an Env on the bare storage of a checkpoint. It makes no request.
 func New(fsys *vfs.FS, settings Settings) (*Env, error) {
-	files, err := stored.Guard(stored.Protect(fsys, settings.Parity, settings.Logger), settings.WorkDir)
+	e := &Env{Settings: settings}
+	counted := e.Counters.Requests.Counting(fsys)
+	files, err := stored.Guard(stored.Protect(counted, settings.Parity, settings.Logger), settings.WorkDir)
 	if err != nil {
 		return nil, err
 	}
-	e := &Env{Settings: settings, Files: files}
+	e.Files = files
 	e.Life, e.Cancel = context.WithCancel(context.Background())
 	return e, nil
 }

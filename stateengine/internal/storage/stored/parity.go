@@ -28,13 +28,23 @@ func Protect(fsys *vfs.FS, percent int, logger *slog.Logger) *vfs.FS {
 	})
 }
 
-// ProtectLike is Protect as model has it. It returns model itself if that is of fsys.
+// ProtectLike is Protect as model has it, and counts in the same [Requests]. It
+// returns model itself if that is of fsys.
 func ProtectLike(fsys, model *vfs.FS) *vfs.FS {
 	p, ok := model.Backend().(*protected)
 	if !ok {
 		return fsys
-	} else if p.bare == fsys {
+	}
+	given := p.bare
+	c, isCounted := given.Backend().(*counted)
+	if isCounted {
+		given = c.uncounted
+	}
+	if given == fsys {
 		return model
+	}
+	if isCounted {
+		fsys = c.requests.Counting(fsys)
 	}
 	return Protect(fsys, p.percent, p.logger)
 }
