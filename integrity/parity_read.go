@@ -70,18 +70,28 @@ func (o *mendingObject) mend(ctx context.Context, r vfs.Range, cause error) (io.
 	if !isDamage(cause) {
 		return nil, cause
 	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.mended == nil {
+	if o.current() == o.Object {
+		// Not under the lock, for which the reads of sound blocks would wait.
 		mended, err := o.layer.openMended(ctx, o.evidence)
 		if err != nil {
 			return nil, errors.Join(cause, err)
 		} else if mended == nil {
 			return nil, cause
 		}
-		o.mended = mended
+		o.adopt(mended)
 	}
-	return o.mended.Read(ctx, r)
+	return o.current().Read(ctx, r)
+}
+
+// adopt turns to mended, unless another read has opened the parity first.
+func (o *mendingObject) adopt(mended vfs.Object) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.mended != nil {
+		_ = mended.Close()
+		return
+	}
+	o.mended = mended
 }
 
 func (o *mendingObject) Close() error {

@@ -33,6 +33,11 @@ func Open(fsys *vfs.FS, opts *Options) (*DB, error) {
 // Begin starts a transaction on the version that from names. It loads that
 // version unless the store is there already. ctx bounds this call only.
 //
+// On RocksDB it does not wait for a long download. Until that ends, a read is a
+// request to the storage, and one that fails costs the transaction. If it met
+// damage, its error matches vfs.ErrUnavailable as well as vfs.ErrCorrupt: begin
+// again, which repairs the store or gives vfs.ErrCorrupt alone.
+//
 // A store has one open transaction at a time. Begin waits for it to end, and
 // after [Options].BusyTimeout returns [ErrBusy], saying where it began.
 func (db *DB) Begin(ctx context.Context, from Ref) (*Txn, error) {
@@ -50,8 +55,8 @@ func (db *DB) CommitUnchanged(ctx context.Context, from Ref) (Ref, error) {
 	return db.inner().CommitUnchanged(ctx, from)
 }
 
-// Preload loads a version, and changes nothing in the storage. A standby calls
-// it with each new Ref, so that taking over costs no download.
+// Preload loads a version, waits for all of its download, and changes nothing in
+// the storage. A standby calls it with each new Ref, so that taking over costs none.
 func (db *DB) Preload(ctx context.Context, ref Ref) error { return db.inner().Preload(ctx, ref) }
 
 // Close is [DB.Shutdown] with a deadline of one minute.

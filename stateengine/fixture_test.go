@@ -193,8 +193,8 @@ func tryScan(rows *stateengine.Rows) (contents, error) {
 
 func wantRows(t testing.TB, rows *stateengine.Rows, want contents) {
 	t.Helper()
-	if diff := cmp.Diff(want, scanAll(t, rows)); diff != "" {
-		t.Fatalf("rows (-want +got):\n%s", diff)
+	if got := scanAll(t, rows); !maps.Equal(got, want) {
+		t.Fatalf("rows (-want +got):\n%s", cmp.Diff(want, got))
 	}
 }
 

@@ -21,6 +21,8 @@ type Metrics struct {
 	Snapshots  int64 // that were published
 	UploadTime time.Duration
 
+	RemoteLoads int64 // loads that left the SSTs to be downloaded in the background
+
 	BytesWritten   int64 // to the storage: changelogs, snapshots and SSTs
 	BytesRead      int64 // from the storage, by loads
 	SSTsUploaded   int64
@@ -87,6 +89,7 @@ func (db *DB) Metrics() Metrics {
 	}
 	m.Commits, m.CommitTime = c.Commits.Load()
 	m.Loads, m.LoadTime = c.Loads.Load()
+	m.RemoteLoads = c.RemoteLoads.Load()
 	m.Snapshots, m.UploadTime = c.Snapshots.Load()
 	m.LoadedStores, m.Rows, m.SnapshotLag = db.inner().Gauges()
 	return m

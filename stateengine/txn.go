@@ -9,8 +9,9 @@ import (
 // A Txn changes one store, from one version to the next. It has the methods of
 // the store's default [Family], and reads see its own writes.
 //
-// Only Begin and Commit reach the storage, which is why only they take a
-// context. A Txn is safe for concurrent use, one call at a time taking effect.
+// Only Begin and Commit take a context. The other calls reach the storage only
+// while a store is not downloaded yet; see [DB.Begin]. A Txn is safe for
+// concurrent use, one call at a time taking effect.
 // Once it has ended, it and its families give [ErrDone] and change nothing.
 type Txn struct {
 	Family

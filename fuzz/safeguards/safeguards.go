@@ -52,6 +52,27 @@ var safeguards = []safeguard{
 		"stateengine", "TestSnapshotsOutliveDamageToRocksDBsOwnFiles",
 	},
 	{
+		"identity of an SST in a remote read", "stateengine/internal/format/sstable/cache.go", omit("t.CheckIdentity(&f.meta)"),
+		"stateengine", "TestARemoteReadRefusesTheSSTOfAFork",
+	},
+	{
+		"whole load after a remote fault", "stateengine/internal/engine/load/remote.go", never("j.Scrubber.Suspects()"),
+		"stateengine", "TestDamageBeyondRepairIsNoPassingFault",
+	},
+	{
+		"reload after a remote download fails", "stateengine/internal/engine/working/copy.go", never("c.remote.Failed()"),
+		"stateengine", "TestDamageThatTheDownloadMeetsStartsTheRepair",
+	},
+	{
+		"retention under a remote store", "stateengine/internal/engine/load/remote.go",
+		edit{"err = s.job.orOvertaken(ctx, err)", "if !" + isRemoved + " { err = s.job.orOvertaken(ctx, err) }"},
+		"stateengine", "TestRetentionUnderARemoteStoreIsNoDamage",
+	},
+	{
+		"budget of a remote store", "stateengine/internal/engine/working/remote.go", always("held <= b.meter.Allowed.Load()/2"),
+		"stateengine", "TestAFullBudgetWaitsForTheDownload",
+	},
+	{
 		"bound on open databases", "stateengine/internal/local/descriptors/descriptors.go", never("n > r.held"),
 		"stateengine", "TestManyStoresRestartWithinTheDescriptorLimit",
 	},

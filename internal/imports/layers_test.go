@@ -31,7 +31,7 @@ var layers = []struct{ job, folder, packages string }{
 	{"Spark's rows", "stateengine", "internal/row/unsaferow internal/row/logical sparkrow internal/format/schemafile"},
 	{"decoded rows", lower + "/row", "rowtext schemachange staterow sparktest"},
 	{"the model", lower, "history"}, // from the names down to here, nothing makes a request
-	{"the working copy", lower + "/local", "descriptors workdir kv buffer stack table"},
+	{"the working copy", lower + "/local", "descriptors workdir kv buffer stack remote table"},
 	{"requests", lower + "/storage", "stored fence storedir snapshot sweep retain"},
 	{"the logs", lower + "/batchlog", ". catalog quarantine"},
 	{"the engine's parts", lower + "/engine", "working env lineage transaction scrub load snapshotter maintenance ."},

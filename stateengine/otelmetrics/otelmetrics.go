@@ -67,6 +67,7 @@ func describeState(meter metric.Meter) *instruments[metrics] {
 	s.counter("commits", "{commit}", "Versions of stores that were committed.", func(m *metrics) int64 { return m.Commits })
 	s.timer("commit.time", "Time spent in commits.", func(m *metrics) time.Duration { return m.CommitTime })
 	s.counter("loads", "{load}", "Loads of stores.", func(m *metrics) int64 { return m.Loads })
+	s.counter("loads.remote", "{load}", "Loads that left the SSTs to be downloaded in the background.", func(m *metrics) int64 { return m.RemoteLoads })
 	s.timer("load.time", "Time spent in loads.", func(m *metrics) time.Duration { return m.LoadTime })
 	s.counter("snapshots", "{snapshot}", "Snapshots that were published.", func(m *metrics) int64 { return m.Snapshots })
 	s.timer("upload.time", "Time spent in publishing snapshots.", func(m *metrics) time.Duration { return m.UploadTime })

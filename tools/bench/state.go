@@ -64,11 +64,13 @@ func (s *engineStore) Open() error {
 	}
 	opts.TrackRows, opts.SnapshotEvery = s.trackRows, workload.SnapshotEvery
 	db, err := stateengine.Open(s.fsys, &opts)
-	if err == nil {
-		s.db = db
-		db.PauseMaintenance() // snapshots are still taken locally
+	if err != nil {
+		return err
 	}
-	return err
+	s.db = db
+	db.PauseMaintenance() // snapshots are still taken locally
+	// The peers' restores fetch every file, and Begin alone would leave that to the next phase.
+	return db.Preload(context.Background(), s.ref)
 }
 
 func (s *engineStore) Begin(ctx context.Context) (_ workload.Txn, err error) {

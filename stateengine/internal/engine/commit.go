@@ -59,6 +59,9 @@ func (s *store) maintainAtBegin(ctx context.Context, c *working.Copy) {
 	if s.db.env.Files.Bare.Capabilities().ReadOnly {
 		return
 	}
+	if overdue { // CatchUp's minute is for the upload, and may not do for a download too
+		_ = c.AwaitLocal(ctx)
+	}
 	if due {
 		s.worker.Snapshot(c)
 	}

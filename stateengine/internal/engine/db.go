@@ -83,7 +83,7 @@ func (db *DB) Maintenance() *maintenance.Scheduler { return db.scheduler }
 // for one below the DB's, the error matches ErrFenced.
 func (db *DB) SetEpoch(epoch int64) error { return db.env.RaiseEpoch(epoch) }
 
-// Preload loads a version.
+// Preload loads a version, with all its SSTs.
 func (db *DB) Preload(ctx context.Context, ref layout.Ref) error {
 	s, err := db.acquire(ctx, ref)
 	if err != nil {
@@ -91,8 +91,7 @@ func (db *DB) Preload(ctx context.Context, ref layout.Ref) error {
 	}
 	defer s.release()
 	s.used = true
-	_, err = s.load(ctx, ref)
-	return err
+	return s.loadLocal(ctx, ref)
 }
 
 // Unload does to a store now what being idle does to its working copy. It is for tests.

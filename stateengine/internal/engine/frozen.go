@@ -24,19 +24,17 @@ type Frozen struct {
 
 // Freeze returns a version, which it loads if need be. Only that load is bound by ctx.
 func (db *DB) Freeze(ctx context.Context, ref layout.Ref) (*Frozen, error) {
-	return db.freeze(ref, func(s *store) error {
-		_, err := s.load(ctx, ref)
-		return err
-	})
+	return db.freeze(ref, func(s *store) error { return s.loadLocal(ctx, ref) })
 }
 
-// FreezeLoaded is Freeze that fails with ErrNotLoaded in place of a load.
+// FreezeLoaded is Freeze that fails with ErrNotLoaded in place of a load. It does wait for a download.
 func (db *DB) FreezeLoaded(ref layout.Ref) (*Frozen, error) {
 	return db.freeze(ref, func(s *store) error {
-		if c := s.copy.Load(); c == nil || !isSameVersion(c.Ref, ref) {
+		c := s.copy.Load()
+		if c == nil || !isSameVersion(c.Ref, ref) {
 			return ErrNotLoaded
 		}
-		return nil
+		return c.AwaitLocal(db.env.Life)
 	})
 }
 

@@ -42,8 +42,8 @@ func newStore(db *DB, dir string) *store {
 	return s
 }
 
-// load returns the working copy at ref. It changes nothing in the storage.
-func (s *store) load(ctx context.Context, ref layout.Ref) (*working.Copy, error) {
+// loadAs returns the working copy at ref. With remote, a new one need not wait for its SSTs.
+func (s *store) loadAs(ctx context.Context, ref layout.Ref, remote bool) (*working.Copy, error) {
 	c := s.copy.Load()
 	switch {
 	case c == nil && s.isBlank(ref):
@@ -55,7 +55,7 @@ func (s *store) load(ctx context.Context, ref layout.Ref) (*working.Copy, error)
 	}
 	ctx, cancel := s.db.env.Bind(ctx)
 	defer cancel()
-	if err := s.db.turns.DoWithin(ctx, func(ctx context.Context) error { return s.loadStored(ctx, ref, c) }); err != nil {
+	if err := s.db.turns.DoWithin(ctx, func(ctx context.Context) error { return s.loadStored(ctx, ref, c, remote) }); err != nil {
 		return nil, err
 	}
 	return s.copy.Load(), nil
@@ -73,13 +73,13 @@ func isSameVersion(loaded, ref layout.Ref) bool {
 }
 
 // loadStored loads ref from the storage, onto old if that can catch up. old may be nil.
-func (s *store) loadStored(ctx context.Context, ref layout.Ref, old *working.Copy) error {
+func (s *store) loadStored(ctx context.Context, ref layout.Ref, old *working.Copy, remote bool) error {
 	began, loader := time.Now(), s.db.loader
 	stored, err := loader.List(ctx, ref)
 	if err != nil {
 		return err
 	}
-	request := load.Request{Ref: ref, History: stored, Scrubber: s.scrubber}
+	request := load.Request{Ref: ref, History: stored, Scrubber: s.scrubber, Remote: remote, OnDownloaded: s.downloaded}
 	result, err := loader.CatchUp(ctx, request, old)
 	if errors.Is(err, load.ErrCannotCatchUp) {
 		s.unload()

@@ -52,7 +52,11 @@ func (db *DB) RepairSSTs(ctx context.Context, ref layout.Ref) bool {
 		return false
 	}
 	// Only a load finds the copies that an earlier process has left in the work folder.
-	unknown := s.copy.Load() == nil && !s.scrubber.HasZip()
+	c := s.copy.Load()
+	if c != nil && c.AwaitLocal(ctx) != nil {
+		return false
+	}
+	unknown := c == nil && !s.scrubber.HasZip()
 	if unknown && db.Preload(ctx, ref) != nil {
 		return false
 	}

@@ -16,6 +16,8 @@ type Counters struct {
 	SSTsUploaded, SSTsReused, SSTsDownloaded       atomic.Int64
 	BytesScrubbed, SSTsDamaged, SSTsRepaired       atomic.Int64
 	Repairs, ChecksumFailures, MaintenanceFailures atomic.Int64
+
+	RemoteLoads atomic.Int64
 }
 
 // A Timer counts operations, and the time that they took together.

@@ -24,6 +24,7 @@ type job struct {
 	Result
 	dir        string
 	unverified []string // the files that nothing vouches for
+	passedOver bool     // a snapshot could not be restored
 }
 
 func (l *Loader) newJob(r Request) *job {
@@ -38,6 +39,7 @@ func (j *job) start(ctx context.Context) (err error) {
 		err := j.restore(ctx, file, of)
 		if err != nil {
 			j.closeCopy()
+			j.passedOver = true
 		}
 		return err
 	})
@@ -92,6 +94,7 @@ func (j *job) adoptMeta(name string, meta snapshot.Meta) error {
 
 // finish brings the copy from the start of the route to its end.
 func (j *job) finish(ctx context.Context) (Result, error) {
+	defer j.Copy.BindReads(ctx)()
 	err := j.replayAll(ctx)
 	if native, ok := j.Copy.Base.(kv.NativeBase); ok && err == nil {
 		err = native.Loaded()

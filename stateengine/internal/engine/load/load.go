@@ -79,6 +79,9 @@ type Request struct {
 	History *history.Store
 	// Scrubber keeps the local copies of the SSTs that are restored. A view has none.
 	Scrubber *scrub.Scrubber
+	// Remote lets a load return before a zip's SSTs are downloaded. OnDownloaded hears when they are.
+	Remote       bool
+	OnDownloaded func()
 }
 
 // A Result is a working copy, and how it was made.
@@ -91,6 +94,13 @@ type Result struct {
 
 // Load returns a new copy, from the newest snapshot that is sound.
 func (l *Loader) Load(ctx context.Context, r Request) (Result, error) {
+	if r.Remote {
+		return l.loadRemote(ctx, r)
+	}
+	return l.load(ctx, r)
+}
+
+func (l *Loader) load(ctx context.Context, r Request) (Result, error) {
 	j := l.newJob(r)
 	if err := j.start(ctx); err != nil {
 		return Result{}, j.fail(ctx, err)

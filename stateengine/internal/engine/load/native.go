@@ -31,7 +31,9 @@ const largeDownloads = 64
 type nativeBackend struct {
 	env        *env.Env
 	native     kv.Native
-	large, all env.Semaphore // downloads
+	large, all env.Semaphore // downloads that a load waits for
+
+	background, lookups env.Semaphore // of the stores that serve before their download
 }
 
 func startNative(e *env.Env, engine kv.Engine) (*nativeBackend, error) {
@@ -46,6 +48,7 @@ func startNative(e *env.Env, engine kv.Engine) (*nativeBackend, error) {
 	return &nativeBackend{
 		env: e, native: native,
 		large: make(env.Semaphore, largeDownloads), all: make(env.Semaphore, descriptors.AtOnce(math.MaxInt32, 16)),
+		background: make(env.Semaphore, descriptors.AtOnce(backgroundDownloads, 64)), lookups: make(env.Semaphore, remoteLookups),
 	}, nil
 }
 
@@ -69,24 +72,32 @@ func (b *nativeBackend) restore(ctx context.Context, j *job, file layout.File, o
 	if err != nil {
 		return nil, snapshot.Meta{}, err
 	}
-	base, err := b.inNewFolder(func(folder string) (kv.NativeBase, error) {
+	if base, err := b.serveRemotely(j, file, of, z); base != nil || err != nil {
+		return base, z.Meta, err
+	}
+	base, err := b.restoreZip(j, file, z, func(folder string) ([]bool, error) { return b.fetchAll(ctx, j.dir, z, folder) })
+	return base, z.Meta, err
+}
+
+// restoreZip opens the database of a zip, once fetchAll has put its SSTs in the folder.
+func (b *nativeBackend) restoreZip(j *job, file layout.File, z *snapshot.Zip, fetchAll func(folder string) (seen []bool, _ error)) (kv.NativeBase, error) {
+	return b.inNewFolder(func(folder string) (kv.NativeBase, error) {
 		for name, data := range z.Entries {
 			if err := os.WriteFile(filepath.Join(folder, name), data, 0o600); err != nil {
 				return nil, workdir.Opaque(err)
 			}
 		}
-		seen, err := b.fetchAll(ctx, j.dir, z, folder)
+		seen, err := fetchAll(folder)
 		if err != nil {
 			return nil, err
 		}
 		j.Scrubber.Keep(file, j.Ref.Version, folder, z.SSTs, seen)
 		return b.native.Restore(folder)
 	})
-	return base, z.Meta, err
 }
 
 // inNewFolder opens a database in a new folder, and removes that after a failure.
-func (b *nativeBackend) inNewFolder(open func(folder string) (kv.NativeBase, error)) (kv.Base, error) {
+func (b *nativeBackend) inNewFolder(open func(folder string) (kv.NativeBase, error)) (kv.NativeBase, error) {
 	folder, err := b.env.Slot.NewPath()
 	if err != nil {
 		return nil, err
@@ -114,7 +125,7 @@ func (b *nativeBackend) fetchAll(ctx context.Context, dir string, z *snapshot.Zi
 		}
 		fetch := func(ctx context.Context) error {
 			return b.all.DoWithin(ctx, func(ctx context.Context) (err error) {
-				seen[i], err = b.fetch(ctx, dir, z, &z.SSTs[i], filepath.Join(folder, sst.Local))
+				seen[i], err = b.fetch(ctx, b.env.Files, dir, z, &z.SSTs[i], filepath.Join(folder, sst.Local))
 				return err
 			})
 		}
@@ -131,7 +142,7 @@ func (b *nativeBackend) fetchAll(ctx context.Context, dir string, z *snapshot.Zi
 
 // fetch puts a verified SST at path, and fills in its digest if Spark recorded none.
 // It reports whether it has seen the stored file to be sound.
-func (b *nativeBackend) fetch(ctx context.Context, dir string, z *snapshot.Zip, sst *snapshot.SST, path string) (seen bool, _ error) {
+func (b *nativeBackend) fetch(ctx context.Context, files stored.Files, dir string, z *snapshot.Zip, sst *snapshot.SST, path string) (seen bool, _ error) {
 	if b.env.Slot.LinkKept(dir, sst.Stored, path) {
 		if digest, ok := checkKept(z, *sst, path); ok {
 			sst.Digest = digest
@@ -146,7 +157,7 @@ func (b *nativeBackend) fetch(ctx context.Context, dir string, z *snapshot.Zip, 
 		return false, workdir.Opaque(err)
 	}
 	var repaired atomic.Bool
-	digest, spare, err := sst.FetchOrSpare(ctx, b.env.Files.NotingRepairs(&repaired), dir, file)
+	digest, spare, err := sst.FetchOrSpare(ctx, files.NotingRepairs(&repaired), dir, file)
 	if err == nil && sst.Digest == "" {
 		err = z.VerifyTable(dir, *sst, file)
 	}

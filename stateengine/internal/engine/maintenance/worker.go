@@ -86,11 +86,22 @@ func (w *Worker) queue(queued *atomic.Bool, turns env.Semaphore, task func()) {
 // Snapshot has the copy's present version published in the background. The caller owns the store.
 func (w *Worker) Snapshot(c *working.Copy) {
 	w.snapshots.Take(c)
-	w.queue(&w.flushQueued, w.scheduler.local, w.snapshots.Flush)
+	flush := func() { w.queue(&w.flushQueued, w.scheduler.local, w.snapshots.Flush) }
+	if c.IsLocal() {
+		flush()
+		return
+	}
+	w.scheduler.Go(func() {
+		c.AwaitDownloadEnd()
+		flush()
+	})
 }
 
 // SnapshotNow is Snapshot, but that it returns once the snapshot is published, paused or not.
 func (w *Worker) SnapshotNow(ctx context.Context, c *working.Copy) error {
+	if err := c.AwaitLocal(ctx); err != nil {
+		return err
+	}
 	w.Snapshot(c)
 	if err := c.Table.Flush(); err != nil {
 		return err
@@ -127,8 +138,9 @@ func (w *Worker) CatchUp(ctx context.Context) {
 func (w *Worker) start(ctx context.Context) <-chan error {
 	done := make(chan error, 1)
 	started := w.scheduler.Go(func() {
+		downloadErr := w.snapshots.AwaitSource(ctx)
 		w.scheduler.local.Do(w.snapshots.Flush)
-		done <- w.scheduler.remote.DoWithin(ctx, w.run)
+		done <- errors.Join(downloadErr, w.scheduler.remote.DoWithin(ctx, w.run))
 	})
 	if !started {
 		done <- env.ErrClosed

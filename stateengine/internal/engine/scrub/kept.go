@@ -49,6 +49,7 @@ func (s *Scrubber) Keep(zip layout.File, version int64, dir string, ssts []snaps
 		bytes += sst.Size
 	}
 	s.env.Slot.Keep(s.dir, paths)
+	s.suspect.Store(false)
 	for name := range s.ssts {
 		if kept[name] == nil {
 			s.env.Slot.Forget(name)

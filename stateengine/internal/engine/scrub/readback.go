@@ -54,7 +54,7 @@ func (s *Scrubber) readStored(ctx context.Context, sst snapshot.SST) error {
 	head := s.lineage.Now().Head() // the first bytes are no fresher than this
 	var read byteCounter
 	var repaired atomic.Bool
-	_, err := sst.Fetch(ctx, s.env.Files.NotingRepairs(&repaired), s.dir, &read)
+	_, err := sst.Fetch(ctx, s.env.Files.InBackground().NotingRepairs(&repaired), s.dir, &read)
 	s.env.Counters.BytesScrubbed.Add(int64(read))
 	if err != nil {
 		return err

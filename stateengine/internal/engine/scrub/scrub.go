@@ -52,6 +52,7 @@ type Scrubber struct {
 
 	writer   atomic.Bool // this process has committed a version
 	unloaded atomic.Bool // since the last Run, for being idle
+	suspect  atomic.Bool // see Suspect
 
 	mu    sync.Mutex
 	zip   layout.File

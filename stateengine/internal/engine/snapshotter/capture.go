@@ -18,6 +18,23 @@ type capture interface {
 	discard()
 }
 
+// AwaitSource waits for the download of a copy that Flush has yet to capture. Anyone may call it.
+func (s *Snapshotter) AwaitSource(ctx context.Context) error {
+	s.mu.Lock()
+	p := s.taking
+	s.mu.Unlock()
+	if p == nil {
+		return nil
+	}
+	err := p.source.AwaitLocal(ctx)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if unloaded := s.source != p.source; err == nil || unloaded {
+		return nil
+	}
+	return s.failure(p, err)
+}
+
 // capture runs within a flush, when the base holds exactly one version.
 func (s *Snapshotter) capture(c *working.Copy) (capture, error) {
 	switch base := c.Base.(type) {

@@ -102,12 +102,13 @@ func (s *Snapshotter) captureAtCut(p *pending) {
 }
 
 // Flush makes the capture that Take has asked for, if any. Anyone may call it. A
-// copy that fails here is loaded again by its next transaction.
+// copy that fails here is loaded again by its next transaction. It does nothing
+// for one that is not downloaded yet.
 func (s *Snapshotter) Flush() {
 	s.mu.Lock()
 	source := s.source
 	s.mu.Unlock()
-	if source == nil {
+	if source == nil || !source.IsLocal() {
 		return
 	}
 	err := source.Table.Flush()

@@ -52,6 +52,12 @@ func (b *Budget) leave(c *Copy) {
 	b.updateAllowed()
 }
 
+func (b *Budget) allCopies() []*Copy {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Collect(maps.Keys(b.copies))
+}
+
 // updateAllowed leaves buffers a quarter of their share however many stores are
 // open, since with less every write would spill.
 func (b *Budget) updateAllowed() {
@@ -63,6 +69,7 @@ func (b *Budget) exceeded() bool { return b.meter.Used.Load() > b.meter.Allowed.
 // Enforce frees memory if the budget is exceeded. The caller holds no lock.
 func (b *Budget) Enforce() {
 	if b.exceeded() {
+		b.awaitDownloads()
 		b.free()
 	}
 }
@@ -80,9 +87,7 @@ func (b *Budget) free() {
 	if !b.exceeded() {
 		return
 	}
-	b.mu.Lock()
-	copies := slices.Collect(maps.Keys(b.copies))
-	b.mu.Unlock()
+	copies := slices.DeleteFunc(b.allCopies(), (*Copy).readsRemotely)
 	if b.meter.FiltersCrowd() {
 		for _, c := range copies {
 			c.Table.DropFilters()

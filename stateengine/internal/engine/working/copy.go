@@ -2,7 +2,7 @@
 // machine at one version, and the memory budget that working copies share.
 //
 // Package load builds a Copy, package transaction reads and changes it, and package
-// snapshotter captures it. It never reaches the storage.
+// snapshotter captures it. It makes no request, though its base may.
 package working
 
 import (
@@ -11,6 +11,7 @@ import (
 
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/stateengine/internal/local/kv"
+	"github.com/holdfast/holdfast/stateengine/internal/local/remote"
 	"github.com/holdfast/holdfast/stateengine/internal/local/table"
 	"github.com/holdfast/holdfast/stateengine/internal/storage/snapshot"
 )
@@ -35,6 +36,7 @@ type Copy struct {
 	Writer Spooler // the open transaction, or nil
 
 	retired atomic.Bool
+	remote  *remote.Base // Base, if that began in the storage
 }
 
 // A Zip is the snapshot that an open RocksDB was restored from or last published,
@@ -56,12 +58,16 @@ type Spooler interface {
 // NewCopy returns a copy over base, which it will close. base has so many rows, or table.Uncounted.
 func NewCopy(base kv.Base, rows int64, hasFamilies bool, budget *Budget) *Copy {
 	c := &Copy{Table: table.New(base, rows, hasFamilies, &budget.meter), Base: base, Budget: budget}
+	c.remote, _ = base.(*remote.Base)
 	budget.join(c)
 	return c
 }
 
 // Usable reports whether the next transaction may begin on c.
-func (c *Copy) Usable() bool { return c.Table.Err() == nil && !c.retired.Load() }
+func (c *Copy) Usable() bool {
+	neverLocal := c.remote != nil && c.remote.Failed()
+	return c.Table.Err() == nil && !c.retired.Load() && !neverLocal
+}
 
 // Retire has the store loaded again after its open transaction. It is for a copy
 // whose rows are right, but which can give no snapshot.

@@ -16,8 +16,8 @@ const cacheBudget = 64 << 20
 type file struct {
 	meta FileMeta
 
-	opening sync.Mutex
-	r       io.ReaderAt // guarded by opening; kept when the table is dropped
+	opening chan struct{} // a lock, held over requests; testing/synctest would not see a wait on a mutex
+	r       io.ReaderAt   // guarded by opening; kept when the table is dropped
 
 	// Guarded by the cache's mutex.
 	table   *Table
@@ -41,8 +41,8 @@ func (c *tableCache) get(f *file, keep bool) (*Table, error) {
 	if t := c.lookup(f); t != nil {
 		return t, nil
 	}
-	f.opening.Lock()
-	defer f.opening.Unlock()
+	f.opening <- struct{}{}
+	defer func() { <-f.opening }()
 	if t := c.lookup(f); t != nil {
 		return t, nil
 	}

@@ -43,7 +43,7 @@ func Open(m *Manifest, open func(FileMeta) (io.ReaderAt, error), limits *limit.S
 			db.runs = append(db.runs, nil)
 		}
 		last := &db.runs[len(db.runs)-1]
-		*last = append(*last, &file{meta: meta})
+		*last = append(*last, &file{meta: meta, opening: make(chan struct{}, 1)})
 	}
 	return db, nil
 }
@@ -55,17 +55,21 @@ type lookup struct {
 	deletedBelow uint64
 	settledAt    uint64 // the newest put, delete or tombstone so far
 	settled      bool
+	fetched      map[*file]window // by Distant, or nil
 }
 
 var lookups = sync.Pool{New: func() any { return new(lookup) }}
 
 // Get returns the value of key, which the caller may keep.
-func (db *DB) Get(key []byte) (value []byte, ok bool, err error) {
+func (db *DB) Get(key []byte) (value []byte, ok bool, err error) { return db.get(key, nil) }
+
+func (db *DB) get(key []byte, fetched map[*file]window) (value []byte, ok bool, err error) {
 	if key == nil {
 		key = []byte{}
 	}
 	l := lookups.Get().(*lookup)
 	defer l.release()
+	l.fetched = fetched
 	err = l.gather(db, key)
 	if err == nil && l.versions.partial {
 		size := l.versions.size
@@ -111,6 +115,9 @@ func (l *lookup) search(tables *tableCache, f *file, key []byte) error {
 		l.settle(seq)
 	}
 	c := &l.cursor
+	if w := l.fetched[f]; w.table != nil {
+		c.blocks.window = w
+	}
 	for c.start(t, &f.meta, key, key); ; {
 		if ok, err := c.next(); err != nil || !ok || !bytes.Equal(c.key.user, key) {
 			return err

@@ -75,7 +75,11 @@ func verify(data []byte, meta *FileMeta) error {
 	return table.Verify(meta)
 }
 
-func scan(db *DB, lower, upper []byte) (rows []row, err error) {
+type scannable interface {
+	NewIterator(lower, upper []byte) *Iterator
+}
+
+func scan(db scannable, lower, upper []byte) (rows []row, err error) {
 	it := db.NewIterator(lower, upper)
 	defer it.Close()
 	for it.Next() {
@@ -114,10 +118,14 @@ func (s *snapshot) check(t *testing.T, want []row, probes ...string) {
 	for i := 0; i < len(want); i += 1 + len(want)/100 {
 		probes = append(probes, want[i].Key, want[i].Key+"\x00")
 	}
+	distant := Distant{s.open(t)}
+	gets := map[string]func([]byte) ([]byte, bool, error){"Get": db.Get, "Distant.Get": distant.Get, "GetOneOfMany": Distant{s.open(t)}.GetOneOfMany}
 	for _, key := range probes {
-		value, ok, err := db.Get([]byte(key))
-		if i, present := find(key); err != nil || ok != present || ok != (value != nil) || ok && string(value) != want[i].Value {
-			t.Fatalf("Get(%q) = %.40q, %t, %v; present: %t", key, value, ok, err, present)
+		for name, get := range gets {
+			value, ok, err := get([]byte(key))
+			if i, present := find(key); err != nil || ok != present || ok != (value != nil) || ok && string(value) != want[i].Value {
+				t.Fatalf("%s(%q) = %.40q, %t, %v; present: %t", name, key, value, ok, err, present)
+			}
 		}
 	}
 	rng := rand.New(rand.NewPCG(1, 1))
@@ -127,6 +135,9 @@ func (s *snapshot) check(t *testing.T, want []row, probes ...string) {
 		to, _ := find(upper)
 		if got, err := scan(db, []byte(lower), []byte(upper)); err != nil || !slices.Equal(got, want[from:max(from, to)]) {
 			t.Fatalf("scan of [%q, %q) gave %d rows, %v; want rows %d to %d", lower, upper, len(got), err, from, to)
+		}
+		if got, err := scan(distant, []byte(lower), []byte(upper)); err != nil || !slices.Equal(got, want[from:max(from, to)]) {
+			t.Fatalf("distant scan of [%q, %q) gave %d rows, %v; want rows %d to %d", lower, upper, len(got), err, from, to)
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 type Iterator struct {
 	db           *DB
 	lower, upper []byte
+	distant      bool
 
 	unstarted []*runCursor
 	heap      []*runCursor // those on an entry, the smallest first
@@ -77,6 +78,9 @@ func (it *Iterator) Err() error { return it.err }
 func (it *Iterator) Close() { *it = Iterator{err: it.err} }
 
 func (it *Iterator) start() error {
+	if it.distant {
+		it.fetchFirstBlocks()
+	}
 	for _, c := range it.unstarted {
 		if ok, err := it.advance(c); err != nil {
 			return err

@@ -19,13 +19,16 @@ func (m *Meter) FiltersCrowd() bool { return m.filters.Load() > m.Allowed.Load()
 // each write would change the meter, and cores would fight over its cache line.
 const meterSlack = 256
 
+// Bytes returns the table's part of the meter. It waits for no lock.
+func (t *Table) Bytes() int64 { return t.metered.Load() }
+
 // unlock releases mu, with the meter up to date.
 func (t *Table) unlock() {
 	if t.buffer != nil {
 		now := t.buffer.Bytes() + t.known.bytes + t.filter.bytes
-		if slack := now / meterSlack; now > t.metered || now+2*slack < t.metered {
-			t.meter.Used.Add(now + slack - t.metered)
-			t.metered = now + slack
+		if slack, metered := now/meterSlack, t.metered.Load(); now > metered || now+2*slack < metered {
+			t.meter.Used.Add(now + slack - metered)
+			t.metered.Store(now + slack)
 		}
 	}
 	t.mu.Unlock()

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/holdfast/holdfast/stateengine/internal/format/changelog"
 	"github.com/holdfast/holdfast/stateengine/internal/local/buffer"
@@ -39,7 +40,7 @@ type Table struct {
 	mu       sync.Mutex
 	applied  sync.Cond // signals that applying became false
 	buffer   *buffer.Buffer
-	metered  int64
+	metered  atomic.Int64 // changed under mu
 	flushed  Mark
 	applying bool                    // the base is somewhere between flushed and claimed
 	claimed  Mark                    // changes below it are in the base, or on their way
@@ -249,7 +250,7 @@ func (t *Table) Close() {
 	if t.buffer == nil {
 		return
 	}
-	t.meter.Used.Add(-t.metered)
+	t.meter.Used.Add(-t.metered.Swap(0))
 	t.meter.filters.Add(-t.filter.bytes)
 	t.buffer, t.runs, t.cut, t.err = nil, nil, nil, ErrClosed
 	t.known, t.filter = knownRanges{}, filter{}

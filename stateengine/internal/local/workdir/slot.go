@@ -157,14 +157,50 @@ func (s *Slot) LinkKept(store, name, path string) bool {
 	return os.Link(filepath.Join(s.Kept(store), name), path) == nil || os.Link(filepath.Join(s.Unchecked(), name), path) == nil
 }
 
+// HasKept reports whether LinkKept would find an SST.
+func (s *Slot) HasKept(store, name string) bool {
+	return exists(filepath.Join(s.Kept(store), name)) || exists(filepath.Join(s.Unchecked(), name))
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// KeepAlso adds one SST to those that are kept for a store, until the next Keep. It does what it can.
+func (s *Slot) KeepAlso(store, name, path string) {
+	if dir, ok := s.makeKept(store); ok {
+		_ = os.Link(path, filepath.Join(dir, name)) // it may be there already
+	}
+}
+
+// suspectMark is an empty file among a store's kept SSTs.
+const suspectMark = "suspect"
+
+// MarkSuspect makes IsSuspect true of a store, for this process and later ones, until the
+// next Keep. It does what it can.
+func (s *Slot) MarkSuspect(store string) {
+	if dir, ok := s.makeKept(store); ok {
+		_ = os.WriteFile(filepath.Join(dir, suspectMark), nil, 0o600)
+	}
+}
+
+// IsSuspect reports whether a store has the mark of MarkSuspect.
+func (s *Slot) IsSuspect(store string) bool { return exists(filepath.Join(s.Kept(store), suspectMark)) }
+
+func (s *Slot) makeKept(store string) (dir string, ok bool) {
+	if _, err := s.folder(); err != nil {
+		return "", false
+	}
+	dir = s.Kept(store)
+	return dir, os.MkdirAll(dir, 0o700) == nil
+}
+
 // Keep makes files, a map from stored name to local path, the SSTs that are kept
 // for a store. It does what it can: a file that is not kept is downloaded again.
 func (s *Slot) Keep(store string, files map[string]string) {
-	if _, err := s.folder(); err != nil {
-		return
-	}
-	dir := s.Kept(store)
-	if os.MkdirAll(dir, 0o700) != nil {
+	dir, ok := s.makeKept(store)
+	if !ok {
 		return
 	}
 	entries, _ := os.ReadDir(dir)

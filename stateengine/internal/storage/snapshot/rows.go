@@ -98,6 +98,7 @@ func (z *Zip) Open(ctx context.Context, files stored.Files, dir string, of chang
 		return err
 	}
 	db, err := sstable.Open(z.manifest, func(table sstable.FileMeta) (io.ReaderAt, error) {
+		defer files.Foreground()()
 		file, err := byLocalName[table.Name()].open(ctx, files, dir)
 		if err == nil {
 			rows.track(file)
@@ -110,7 +111,7 @@ func (z *Zip) Open(ctx context.Context, files stored.Files, dir string, of chang
 				err = rows.ConfirmLoss(err)
 			}
 		}
-		return file, err
+		return foregroundFile{file, files}, err
 	}, z.limits)
 	if err != nil {
 		return nil, err
@@ -130,6 +131,17 @@ func (z *Zip) Open(ctx context.Context, files stored.Files, dir string, of chang
 		return group.Wait()
 	}
 	return rows, nil
+}
+
+// A foregroundFile is read ahead of any download on the same link.
+type foregroundFile struct {
+	file  io.ReaderAt
+	files stored.Files
+}
+
+func (f foregroundFile) ReadAt(p []byte, offset int64) (int, error) {
+	defer f.files.Foreground()()
+	return f.file.ReadAt(p, offset)
 }
 
 func (z *Zip) verifyStored(ctx context.Context, files stored.Files, dir string, sst SST) error {

@@ -26,16 +26,22 @@ func StoredNames(ssts []SST) []string {
 // Fetch copies an SST to w, checks its size and any recorded digest, and
 // returns its digest.
 func (s SST) Fetch(ctx context.Context, files stored.Files, dir string, w io.Writer) (string, error) {
+	if err := files.Yield(ctx); err != nil {
+		return "", err
+	}
 	r, err := files.Checked.Open(ctx, s.In(dir))
 	if err != nil {
 		return "", stored.Needed(s.In(dir), err)
 	}
-	return s.copy(dir, r, w)
+	return s.copy(ctx, files, dir, r, w)
 }
 
 // FetchOrSpare is Fetch for a load. Where the replacement of the SST has stopped
 // halfway it reads the spare, and says so.
 func (s SST) FetchOrSpare(ctx context.Context, files stored.Files, dir string, w io.Writer) (digest string, spare bool, _ error) {
+	if err := files.Yield(ctx); err != nil {
+		return "", false, err
+	}
 	r, err := files.Checked.Open(ctx, s.In(dir))
 	spare = errors.Is(err, vfs.ErrNotExist)
 	if spare {
@@ -44,17 +50,17 @@ func (s SST) FetchOrSpare(ctx context.Context, files stored.Files, dir string, w
 	if err != nil {
 		return "", spare, stored.Needed(s.In(dir), err)
 	}
-	digest, err = s.copy(dir, r, w)
+	digest, err = s.copy(ctx, files, dir, r, w)
 	return digest, spare, err
 }
 
-func (s SST) copy(dir string, r *vfs.Reader, w io.Writer) (string, error) {
+func (s SST) copy(ctx context.Context, files stored.Files, dir string, r *vfs.Reader, w io.Writer) (string, error) {
 	defer r.Close()
 	if err := s.checkSize(dir, r.Info().Size); err != nil {
 		return "", err
 	}
 	var digester stored.Digester
-	if _, err := r.WriteTo(io.MultiWriter(&digester, w)); err != nil {
+	if err := files.Copy(ctx, io.MultiWriter(&digester, w), r); err != nil {
 		return "", err
 	}
 	if s.Digest != "" && digester.Digest() != s.Digest {

@@ -19,8 +19,10 @@ type Files struct {
 	// their own checksum: Spark would never delete a sidecar of theirs.
 	Bare *vfs.FS
 
-	workDir string
-	ahead   Allowance
+	workDir    string
+	ahead      Allowance
+	link       *link
+	background bool
 }
 
 // Guard builds the layers over a checkpoint's storage, so that no caller can
@@ -32,7 +34,7 @@ func Guard(fsys *vfs.FS, workDir string) (Files, error) {
 	if workDir != "" {
 		_ = os.MkdirAll(workDir, 0o700) // only a spool needs it, and that reports its absence
 	}
-	return Files{Bare: fsys, Checked: checked(fsys, workDir), workDir: workDir, ahead: newAllowance()}, nil
+	return Files{Bare: fsys, Checked: checked(fsys, workDir), workDir: workDir, ahead: newAllowance(), link: new(link)}, nil
 }
 
 func checked(fsys *vfs.FS, workDir string) *vfs.FS {
