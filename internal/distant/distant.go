@@ -22,6 +22,7 @@ type Link struct {
 	Requests atomic.Int64
 
 	latency atomic.Int64
+	wire    wire
 }
 
 // SetLatency sets what each request takes from now on.
@@ -109,5 +110,9 @@ func (o *object) Read(ctx context.Context, r vfs.Range) (io.ReadCloser, error) {
 	if !brought || o.claimed.Swap(true) {
 		o.storage.request()
 	}
-	return o.Object.Read(ctx, r)
+	body, err := o.Object.Read(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	return carriedBody{body, &o.storage.wire}, nil
 }

@@ -6,6 +6,7 @@
 //	bench velocity     a whole job on typed state: deduplication, totals, windows and timers
 //	bench stores       the peak memory of many stores under one budget
 //	bench trips        the round trips and requests of batches, on a distant storage
+//	bench cold-start   the first commit on an empty disk, against the download
 //	bench plain-file   what a small durable file costs without Holdfast
 //
 // Each prints one line of JSON. "make bench" runs them beside their peers, and
@@ -40,6 +41,7 @@ func rootCommand() *cobra.Command {
 	root := &cobra.Command{Use: "bench", Short: "Measure Holdfast; data goes under $TMPDIR", SilenceUsage: true}
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return exit.Misuse.Errorf("%w", err) })
 	root.AddCommand(stateCommand(), sparseCommand(), sustainedCommand(), velocityCommand(), storesCommand(), plainFileCommand(), reportCommand(), tripsCommand())
+	root.AddCommand(coldStartCommand())
 	return root
 }
 

@@ -85,6 +85,14 @@ func TestStores(t *testing.T) {
 	}
 }
 
+// The command itself compares the rows that it looks up.
+func TestColdStart(t *testing.T) {
+	r := resultOf[coldStartResult](t, onBestEngine("cold-start --keys=30000 --lookups=5 --latency=0 --link-mb=1000")...)
+	if r.StateBytes < 2e6 || r.Download == 0 || r.FirstCommit == 0 || r.FirstCommitSerial == 0 || r.Local < r.FirstCommit {
+		t.Errorf("%+v", r)
+	}
+}
+
 func TestPlainFile(t *testing.T) {
 	if r := resultOf[map[string]float64](t, "plain-file", "--files=3"); len(r) != 1 || r["create_p50_ms"] == 0 {
 		t.Errorf("%v", r)
@@ -116,7 +124,7 @@ func TestReportOnRealRuns(t *testing.T) {
 }
 
 func TestMisuse(t *testing.T) {
-	for _, command := range []string{"state --keys=15", "sparse --keys=199", "sustained --batches=0", "stores --stores=0", "velocity --cards=0", "plain-file --files=0", "state --engine=other"} {
+	for _, command := range []string{"state --keys=15", "sparse --keys=199", "sustained --batches=0", "stores --stores=0", "cold-start --link-mb=0", "velocity --cards=0", "plain-file --files=0", "state --engine=other"} {
 		if out, err := runBench(t, strings.Fields(command)...); exit.Of(err) != exit.Misuse || len(out) > 0 {
 			t.Errorf("%s: printed %q, and gave %v", command, out, err)
 		}

@@ -94,6 +94,13 @@ func TestTables(t *testing.T) {
 		{"stores", line("stores", holdfast, `"stores":200,"row_bytes":2147483648,"load_s":9.999,"max_rss_mb":611,"rss_to_budget":1.19`), []string{
 			"| 200 | 2,150 MB | 10.0 s | 611 MiB | 1.19 | ≤ 1.5 |",
 		}},
+		{"cold", line("cold", holdfast, `"flags":{"budget-mb":"512"},"max_rss_mb":448,"download_s":20,"first_commit_s":2.6,"first_commit_serial_s":5,`+
+			`"local_s":21,"state_bytes":400000000,"lookups":50,"link_mb_per_s":20,"latency_ms":50`), []string{
+			"against the download | 2.60 s | 20.0 s | 0.130 | ≤ 0.125, **missed** |",
+			"after another | 5.00 s | 20.0 s | 0.250 |  |",
+			"budget | 448 MiB | 512 MiB | 0.88 | ≤ 1.5 |",
+			"has 400 MB, and the batch 50 lookups. All requests share 20 MB/s",
+		}},
 		{"velocity", velocityPart(), []string{
 			"| events, on every core | 40,000/s | 200,000/s | 5.00 | ≥ 3 |",
 			"| events, on one goroutine | 40,000/s | 50,000/s | 1.25 | ≥ 1.5, **missed** |",

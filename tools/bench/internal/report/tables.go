@@ -35,6 +35,7 @@ var sections = []section{
 	{"sparse", "Many partitions, of which a batch touches five", (*page).sparse},
 	{"sustained", "With snapshots and retention running", (*page).sustained},
 	{"velocity", "Typed state, against Flink", (*page).velocity},
+	{"cold", "A start on an empty disk", (*page).coldStart},
 	{"stores", "Many stores under one budget", (*page).stores},
 	{"trips", "Round trips", (*page).trips},
 }
