@@ -35,6 +35,7 @@ type Lineage struct {
 	mu   sync.Mutex
 	now  State
 	text strings.Builder // the newest ids and digests
+	memo changelog.Memo
 }
 
 // A State is a lineage at one moment. It never changes: its slices are only appended to, or replaced.
@@ -46,13 +47,16 @@ type State struct {
 	attempts   []history.Attempt // consecutive, ending at the head
 	snapshots  []layout.File     // of those, the published and sound, oldest first
 	generation int64             // rises with each Reset and each snapshot
+	memo       *changelog.Memo   // the Lineage's, which changes only how soon a header is written
 }
 
 // Now returns the present state.
 func (l *Lineage) Now() State {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.now
+	now := l.now
+	now.memo = &l.memo
+	return now
 }
 
 // Reset starts again from what was read of the storage, whose snapshots are trusted up to a version.
@@ -117,7 +121,7 @@ func (l *Lineage) AddSnapshot(file layout.File) {
 //	10.zip  20.hfsnap  30.hfsnap      35     10-35
 //	10.zip  110.hfsnap 120.hfsnap     125    110-125
 func (s State) Header(from layout.Ref) changelog.Header {
-	header := changelog.Header{Typed: len(from.Families) > 0, HasLineage: true}
+	header := changelog.Header{Typed: len(from.Families) > 0, HasLineage: true, Memo: s.memo}
 	if len(s.attempts) == 0 {
 		return header
 	}

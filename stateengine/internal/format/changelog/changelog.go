@@ -118,6 +118,9 @@ type Header struct {
 	Typed      bool // versions 2 and 4
 	HasLineage bool // versions 3 and 4
 	Lineage    []Ancestor
+
+	// Memo, which may be nil, spares a Writer most of the work on a long lineage.
+	Memo *Memo
 }
 
 const (

@@ -24,10 +24,26 @@ var errLineageTooLong = errors.New("lineage is too long")
 
 func (a Ancestor) valid() bool { return a.Version >= 0 && a.ID != "" }
 
-func appendLineage(dst []byte, lineage []Ancestor) ([]byte, error) {
+// appendLineage appends a lineage's length and text. Its first entries may be
+// elsewhere, in so many bytes, which the caller puts in after the opening bracket.
+func appendLineage(dst []byte, lineage []Ancestor, elsewhere int) ([]byte, error) {
 	start := len(dst)
-	dst = append(dst, 0, 0, '[')
-	for i, a := range lineage {
+	dst, err := appendAncestors(append(dst, 0, 0, '['), lineage)
+	if err != nil {
+		return nil, err
+	}
+	dst = append(dst, ']')
+	size := elsewhere + len(dst) - start - 2
+	if size > format.MaxUTF {
+		return nil, fmt.Errorf("%w: it takes %d bytes, and the format allows %d", errLineageTooLong, size, format.MaxUTF)
+	}
+	binary.BigEndian.PutUint16(dst[start:], uint16(size))
+	return dst, nil
+}
+
+// appendAncestors appends entries of a lineage, with commas between them.
+func appendAncestors(dst []byte, ancestors []Ancestor) ([]byte, error) {
+	for i, a := range ancestors {
 		if !a.valid() || !isLiteral(a.ID) || !isLiteral(a.Digest) {
 			return nil, fmt.Errorf("invalid lineage entry: version %d, id %q, digest %q", a.Version, a.ID, a.Digest)
 		}
@@ -41,12 +57,6 @@ func appendLineage(dst []byte, lineage []Ancestor) ([]byte, error) {
 		}
 		dst = append(dst, entryEnd...)
 	}
-	dst = append(dst, ']')
-	size := len(dst) - start - 2
-	if size > format.MaxUTF {
-		return nil, fmt.Errorf("%w: %d versions take %d bytes, and the format allows %d", errLineageTooLong, len(lineage), size, format.MaxUTF)
-	}
-	binary.BigEndian.PutUint16(dst[start:], uint16(size))
 	return dst, nil
 }
 

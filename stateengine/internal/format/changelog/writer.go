@@ -28,10 +28,13 @@ type Writer struct {
 	err    error
 }
 
-// NewWriter starts a file. It keeps nothing of h.
+// NewWriter starts a file, and may write its first blocks.
 func NewWriter(w io.Writer, c codec.Codec, h Header) (*Writer, error) {
+	if c != codec.LZ4 || !h.HasLineage {
+		h.Memo = nil
+	}
 	pooled := buffers.Get().(*[bufferSize]byte)
-	buf, err := appendHeader(pooled[:0], h)
+	buf, err := startHeader(w, pooled[:0], h)
 	if err != nil {
 		buffers.Put(pooled)
 		return nil, err
@@ -39,12 +42,37 @@ func NewWriter(w io.Writer, c codec.Codec, h Header) (*Writer, error) {
 	return &Writer{z: codec.NewWriter(w, c), typed: h.Typed, pooled: pooled, buf: buf}, nil
 }
 
-func appendHeader(dst []byte, h Header) ([]byte, error) {
+// startHeader writes a header as far as its Memo has it compressed, and returns the rest in buf.
+func startHeader(w io.Writer, buf []byte, h Header) ([]byte, error) {
+	stretches, rest, err := h.Memo.cut(h.Lineage)
+	if err != nil {
+		return nil, err
+	}
+	elsewhere := 0
+	for _, s := range stretches {
+		elsewhere += s.plainSize
+	}
+	h.Lineage = rest
+	buf, err = appendHeader(buf, h, elsewhere)
+	if err != nil || len(stretches) == 0 {
+		return buf, err
+	}
+
+	const opening = headerSize + 2 + len("[")
+	stored := codec.AppendLZ4(buf[len(buf):], buf[:opening]) // in the room after the header
+	for _, s := range stretches {
+		stored = append(stored, s.stored...)
+	}
+	_, err = w.Write(stored)
+	return append(buf[:0], buf[opening:]...), err
+}
+
+func appendHeader(dst []byte, h Header, elsewhere int) ([]byte, error) {
 	switch {
 	case h.HasLineage && h.Typed:
-		return appendLineage(append(dst, headerPrefix+"4"...), h.Lineage)
+		return appendLineage(append(dst, headerPrefix+"4"...), h.Lineage, elsewhere)
 	case h.HasLineage:
-		return appendLineage(append(dst, headerPrefix+"3"...), h.Lineage)
+		return appendLineage(append(dst, headerPrefix+"3"...), h.Lineage, elsewhere)
 	case len(h.Lineage) > 0:
 		return nil, errors.New("changelog: a lineage was given without HasLineage")
 	case h.Typed:

@@ -24,6 +24,17 @@ const (
 // lz4Checksum drops the top four bits, as lz4-java does.
 func lz4Checksum(plain []byte) uint32 { return xxh32.Sum(plain, 0x9747b28c) & 0x0fffffff }
 
+// AppendLZ4 appends plain as whole lz4 blocks. They can stand before the output of a
+// [Writer], in any number of streams: no block refers to another.
+func AppendLZ4(dst, plain []byte) []byte {
+	p := newPiece(LZ4)
+	defer p.free()
+	for block := range slices.Chunk(plain, BlockSize) {
+		dst = append(dst, appendLZ4Block(p.stored, block, &p.lz4)...)
+	}
+	return dst
+}
+
 func appendLZ4Block(dst, plain []byte, c *lz4.CompressorCCompat) []byte {
 	size := lz4HeaderSize + lz4.CompressBlockBound(len(plain))
 	dst = slices.Grow(dst, size)
