@@ -3,7 +3,6 @@
 package rocksdb
 
 import (
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -177,8 +176,7 @@ func readBack(path string) error {
 		return err
 	}
 	defer file.Close()
-	_, err = io.Copy(io.Discard, file)
-	return err
+	return bringIntoCache(file)
 }
 
 func (d *database) Checkpoint(dir string) error {
