@@ -64,7 +64,8 @@ func (s *Store) delimiter() format.Delimiter { return format.DelimiterOf(s.NoCom
 func (s *Store) asLoaded(kind layout.Kind, r changelog.Record) (changelog.Record, error) {
 	switch {
 	case s.RowChecksums && (r.Op == changelog.Delete || r.Op == changelog.DeleteRange):
-		return rowsum.Check(r)
+		err := rowsum.Check(&r)
+		return r, err
 	case kind == layout.Changelog:
 	case s.RowChecksums:
 		r.Value = rowsum.WithLength(r.Value)

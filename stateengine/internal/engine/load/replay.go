@@ -43,18 +43,12 @@ func (j *job) replayOne(ctx context.Context, step history.Step) error {
 }
 
 func (j *job) apply(log *storedir.Log) error {
-	ofDefaultProvider := layout.KindOf(log.Name) != layout.Changelog
-	delimiter, makeRoom := format.DelimiterOf(j.Ref.NoCommas), j.Copy.Budget.Enforce
-	err := log.Each(func(r changelog.Record) (err error) {
-		if j.Ref.RowChecksums {
-			if ofDefaultProvider {
-				r.Value = rowsum.WithLength(r.Value)
-			}
-			if r, err = rowsum.Check(r); err != nil {
-				return err
-			}
+	makeRoom := j.Copy.Budget.Enforce
+	err := log.EachBatch(func(records []changelog.Record) error {
+		if err := j.prepare(log, records); err != nil {
+			return err
 		}
-		return j.Copy.Table.Replay(r.Delimited(delimiter), makeRoom)
+		return j.Copy.Table.ReplayBatch(records, makeRoom)
 	})
 	switch typed := log.Header().Typed; {
 	case err != nil:
@@ -67,5 +61,27 @@ func (j *job) apply(log *storedir.Log) error {
 		j.unverified = append(j.unverified, log.Name)
 	}
 	j.env.Counters.BytesRead.Add(log.Size)
+	return nil
+}
+
+// prepare checks the records of a log, and turns them into what the table holds.
+func (j *job) prepare(log *storedir.Log, records []changelog.Record) error {
+	if j.Ref.RowChecksums {
+		ofDefaultProvider := layout.KindOf(log.Name) != layout.Changelog
+		for i := range records {
+			r := &records[i]
+			if ofDefaultProvider {
+				r.Value = rowsum.WithLength(r.Value)
+			}
+			if err := rowsum.Check(r); err != nil {
+				return err
+			}
+		}
+	}
+	if delimiter := format.DelimiterOf(j.Ref.NoCommas); delimiter != format.Comma {
+		for i, r := range records {
+			records[i] = r.Delimited(delimiter)
+		}
+	}
 	return nil
 }

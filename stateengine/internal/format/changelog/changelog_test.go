@@ -9,6 +9,7 @@ import (
 	"io"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -59,6 +60,53 @@ func read(open func(io.Reader, *limit.Set) (*Reader, error), file io.Reader) (h 
 			return h, nil, err
 		}
 		records = append(records, Record{rec.Op, bytes.Clone(rec.Key), bytes.Clone(rec.Value)})
+	}
+}
+
+// readInBatches is read through NextBatch.
+func readInBatches(file io.Reader, limits *limit.Set, size int) (records []Record, err error) {
+	r, err := NewReader(file, limits)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	batch := make([]Record, size)
+	for {
+		n, err := r.NextBatch(batch)
+		if err != nil {
+			return records, err
+		}
+		for _, rec := range batch[:n] {
+			records = append(records, Record{rec.Op, bytes.Clone(rec.Key), bytes.Clone(rec.Value)})
+		}
+	}
+}
+
+// A batch of one is Next. A larger one must stop at the same record, with the same error.
+func TestBatchesEndWhereSingleRecordsDo(t *testing.T) {
+	var records []Record
+	for i := range 5000 {
+		records = append(records, put(strconv.Itoa(i), strings.Repeat("v", i%90)), Record{Delete, []byte("gone"), nil})
+	}
+	records[7001] = put("long", strings.Repeat("v", 200))
+	whole := unframe(t, write(t, codec.LZ4, Header{Typed: true}, records...))
+	tight := *limit.Defaults()
+	tight.Value.Max = 100
+	for name, c := range map[string]struct {
+		plain   string
+		limits  *limit.Set
+		records int
+	}{
+		"whole":           {whole, limit.Defaults(), 10_000},
+		"cut":             {whole[:len(whole)-3], limit.Defaults(), 9_999},
+		"an unknown type": {whole[:len(whole)-1] + "\x7f", limit.Defaults(), 10_000},
+		"past a limit":    {whole, &tight, 7001},
+	} {
+		_, wantErr := readInBatches(frame(t, c.plain), c.limits, 1)
+		got, err := readInBatches(frame(t, c.plain), c.limits, 128)
+		if !reflect.DeepEqual(got, records[:c.records]) || err.Error() != wantErr.Error() {
+			t.Errorf("%s: %d records, %v; want %d, %v", name, len(got), err, c.records, wantErr)
+		}
 	}
 }
 

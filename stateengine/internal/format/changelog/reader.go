@@ -73,8 +73,8 @@ func (r *Reader) Next() (rec Record, err error) {
 		r.start += size
 		switch {
 		case err == nil && size > 0:
-			if key, value := int64(len(rec.Key)), int64(len(rec.Value)); key > r.limits.Key.Max || value > r.limits.Value.Max {
-				r.err = r.checkLengths(key, value)
+			if r.isPastLimits(&rec) {
+				r.err = r.checkLengths(int64(len(rec.Key)), int64(len(rec.Value)))
 				break
 			}
 			r.records++
@@ -99,6 +99,33 @@ func (r *Reader) Next() (rec Record, err error) {
 		}
 	}
 	return Record{}, r.err
+}
+
+// NextBatch is Next for as many records as are at hand and fit in batch, which is
+// not empty. It returns how many, which is 0 only with an error.
+func (r *Reader) NextBatch(batch []Record) (n int, err error) {
+	batch[0], err = r.Next()
+	if err != nil {
+		return 0, err
+	}
+	// Whatever is not a whole and sound record is left for Next to deal with.
+	for n = 1; n < len(batch); n++ {
+		rec := &batch[n]
+		size, err := parseRecord(r.buf[r.start:r.end], r.header.Typed, rec)
+		if err != nil || size == 0 || r.isPastLimits(rec) {
+			break
+		}
+		r.start += size
+		r.records++
+	}
+	return n, nil
+}
+
+// ReadAhead is [codec.Reader.ReadAhead].
+func (r *Reader) ReadAhead() { r.z.ReadAhead() }
+
+func (r *Reader) isPastLimits(rec *Record) bool {
+	return int64(len(rec.Key)) > r.limits.Key.Max || int64(len(rec.Value)) > r.limits.Value.Max
 }
 
 // isNewerRecord reports whether a record of an unknown type is as its writer meant

@@ -30,6 +30,7 @@ type Reader struct {
 	src     source
 	buffers *readBuffers
 	zstd    *zstdReader
+	ahead   *ahead // if set, its goroutine is the one that decodes
 
 	scratch         []byte // holds a block that does not fit the caller's buffer
 	pending         []byte // the unread part of scratch
@@ -89,7 +90,14 @@ func (z *Reader) MissingEndBlock() bool { return z.missingEndBlock }
 
 // Read returns io.EOF only after the underlying reader has. It decodes straight
 // into p if a whole block fits, so it may use all of p as scratch space.
-func (z *Reader) Read(p []byte) (n int, err error) {
+func (z *Reader) Read(p []byte) (int, error) {
+	if z.ahead != nil {
+		return z.ahead.read(p)
+	}
+	return z.decode(p)
+}
+
+func (z *Reader) decode(p []byte) (n int, err error) {
 	for n == 0 && len(p) > 0 {
 		switch {
 		case len(z.pending) > 0:
@@ -159,6 +167,9 @@ func (z *Reader) readBlock(p []byte) (int, error) {
 func (z *Reader) Close() error {
 	if z.buffers == nil {
 		return nil
+	}
+	if z.ahead != nil {
+		z.ahead.close()
 	}
 	if z.zstd != nil {
 		z.zstd.release()

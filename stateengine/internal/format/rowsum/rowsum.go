@@ -65,7 +65,7 @@ func WithLength(stored []byte) []byte {
 
 // Check verifies a logged record as far as Spark does on a replay, which for a list is
 // its first element. It takes the sums off the keys of a delete and of a range delete.
-func Check(r changelog.Record) (changelog.Record, error) {
+func Check(r *changelog.Record) error {
 	var err error
 	switch {
 	case r.Op == changelog.DeleteRange:
@@ -78,9 +78,9 @@ func Check(r changelog.Record) (changelog.Record, error) {
 		r.Key = r.Key[SumSize:]
 	}
 	if err != nil {
-		return r, format.Malformedf("the record with key %.64x %v", r.Key, err)
+		return format.Malformedf("the record with key %.64x %v", r.Key, err)
 	}
-	return r, nil
+	return nil
 }
 
 // Decode appends a stored value to dst, without the checksum of each operand.

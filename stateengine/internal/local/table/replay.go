@@ -26,3 +26,32 @@ func (t *Table) Replay(r changelog.Record, makeRoom func()) error {
 	}
 	return rows.Err()
 }
+
+// ReplayBatch is Replay for each of some records, at far less cost. makeRoom waits
+// for the last of a run of changes, so they must be few enough to overstep the budget by.
+func (t *Table) ReplayBatch(records []changelog.Record, makeRoom func()) error {
+	for {
+		n, err := t.applyUpToRange(records)
+		makeRoom()
+		if err != nil || n == len(records) {
+			return err
+		}
+		if err := t.Replay(records[n], makeRoom); err != nil {
+			return err
+		}
+		records = records[n+1:]
+	}
+}
+
+// applyUpToRange applies the records before the first range delete, and returns how many.
+func (t *Table) applyUpToRange(records []changelog.Record) (n int, err error) {
+	t.mu.Lock()
+	defer t.unlock()
+	if t.err != nil {
+		return 0, t.err
+	}
+	for ; n < len(records) && records[n].Op != changelog.DeleteRange; n++ {
+		t.buffer.Append(records[n], false)
+	}
+	return n, nil
+}

@@ -54,3 +54,34 @@ func TestReplayOfRangeDeletesAndMergesWithoutCommas(t *testing.T) {
 		rows.Close()
 	}
 }
+
+func TestReplayBatchKeepsRangeDeletesInOrder(t *testing.T) {
+	record := func(op changelog.Op, key, value string) changelog.Record {
+		return changelog.Record{Op: op, Key: []byte(key), Value: []byte(value)}
+	}
+	table := New(stack.Spilling(t.TempDir()), Uncounted, false, new(Meter))
+	defer table.Close()
+	spills := 0
+	err := table.ReplayBatch([]changelog.Record{
+		record(changelog.DeleteRange, "a", "z"),
+		record(changelog.Put, "a", "1"), record(changelog.Put, "b", "2"), record(changelog.Put, "c", "3"), record(changelog.Put, "d", "4"),
+		record(changelog.DeleteRange, "a", "b"), record(changelog.DeleteRange, "b", "c"),
+		record(changelog.Merge, "b", "5"), record(changelog.Merge, "c", "6"),
+		record(changelog.DeleteRange, "d", "e"),
+	}, func() {
+		spills++
+		table.Claim(table.End())
+		_ = table.Flush() // the next call would report a failure
+	})
+	if err != nil || spills == 0 {
+		t.Fatalf("ReplayBatch = %v, after making room %d times", err, spills)
+	}
+	got, rows := map[string]string{}, table.Scan(nil, nil)
+	defer rows.Close()
+	for rows.Next() {
+		got[string(rows.Record().Key)] = string(rows.Record().Value)
+	}
+	if want := map[string]string{"b": "5", "c": "3,6"}; rows.Err() != nil || !maps.Equal(got, want) {
+		t.Errorf("the rows are %q, %v; want %q", got, rows.Err(), want)
+	}
+}
