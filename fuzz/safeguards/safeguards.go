@@ -181,6 +181,14 @@ var safeguards = []safeguard{
 		"stateengine/checkpoint", "TestRewindAfterTheListingOfEpochsIsSeen",
 	},
 	{
+		"second read that confirms a fault in the logs", "stateengine/internal/batchlog/head.go", always("err.Error() == fault"),
+		"stateengine/checkpoint", "TestLatestIsNotMisledByALateFloor",
+	},
+	{
+		"floor that shows a checkpoint is not new", "stateengine/checkpoint/takeover.go", always("c.state.log.Floor == 0"),
+		"stateengine/checkpoint", "TestFolderWithOnlyAFloorIsNoNewCheckpoint",
+	},
+	{
 		"non-empty rule for an archive", "zipcheck/zipcheck.go", never("len(archive.File) == 0"),
 		"zipcheck", "TestRules",
 	},

@@ -9,15 +9,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/holdfast/holdfast/internal/limit"
 	"github.com/holdfast/holdfast/stateengine"
-	"github.com/holdfast/holdfast/stateengine/internal/batchlog"
 	"github.com/holdfast/holdfast/stateengine/internal/batchlog/catalog"
 	"github.com/holdfast/holdfast/stateengine/internal/engine"
-	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/stateengine/internal/storage/fence"
 	"github.com/holdfast/holdfast/stateengine/internal/storage/stored"
 	"github.com/holdfast/holdfast/vfs"
@@ -132,55 +129,6 @@ func (c *Checkpoint) configure(stores []Store, opts *Options) (err error) {
 		c.clock = clock{now: time.Now, last: time.Now()}
 	}
 	c.program, c.declarations, err = declare(stores, c.opts.DropOperators)
-	return err
-}
-
-// takeOver fences the earlier writers, and then reads where the checkpoint stands.
-// In that order, every batch that was ever acknowledged is in what it reads. The
-// first read, which only decides whether to start, has no such promise:
-//
-//	A, epoch 1                       B
-//	                                 reads: batch 6 is the newest
-//	commits batch 7, acknowledged
-//	                                 takes epoch 2
-//	                                 reads again: batch 7 is the newest
-func (c *Checkpoint) takeOver(ctx context.Context) (err error) {
-	// A start that is going to be refused should not stop a running writer.
-	before, err := c.readState(ctx, nil)
-	if err == nil && before.log.QueryID == "" {
-		err = refuseFencedLog(ctx, c.fsys)
-	}
-	if err != nil {
-		return err
-	}
-	epochs := &before.log.Epochs
-	c.epoch, err = acquireShared(ctx, c.fsys, c.engine().Env().Files.Bare, epochs)
-	if err != nil {
-		return err
-	}
-	if !epochs.HasAllBefore(c.epoch) {
-		epochs = nil // a rewind may have come between
-	}
-	if err := c.engine().SetEpoch(int64(c.epoch)); err != nil {
-		return err
-	}
-	c.state, err = c.readState(ctx, epochs)
-	if err != nil {
-		return err
-	}
-	if c.state.log.QueryID != "" {
-		return nil
-	}
-
-	// The checkpoint is new. If a rival's query id lands first, that one counts.
-	metadata, err := batchlog.EncodeMetadata(uuid.NewString())
-	if err != nil {
-		return err
-	}
-	if err := c.epoch.Create(ctx, c.fsys, layout.Metadata, metadata); err != nil && !errors.Is(err, vfs.ErrExist) {
-		return err
-	}
-	c.state, err = c.readState(ctx, epochs)
 	return err
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/holdfast/holdfast/internal/limit"
+	"github.com/holdfast/holdfast/internal/ordered"
 	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/internal/batchlog"
 	"github.com/holdfast/holdfast/stateengine/internal/batchlog/catalog"
@@ -53,21 +54,28 @@ func (s *state) storeAt(i int) catalog.Store { return s.catalog.Stores[i/s.parti
 // familiesAt returns the families of that store, as they are stored.
 func (s *state) familiesAt(i int) map[string]*family { return s.families[i/s.partitions] }
 
-// readState reads where the checkpoint stands. epochs is as for batchlog.ReadHead.
+// readState reads where the checkpoint stands. epochs is as in batchlog.HeadOptions.
 func (c *Checkpoint) readState(ctx context.Context, epochs *fence.Listing) (s state, err error) {
-	if plan, err := firstFile(ctx, c.fsys, layout.Plans, layout.IsPlan); err != nil {
-		return s, err
-	} else if plan != "" {
-		return s, fmt.Errorf("%s: %w", plan, ErrUnfinishedChange)
-	}
-	// A running writer creates offsets, then state, then a commit. So state without
-	// logs counts only if it was seen before the logs were read, and commits without
-	// state only if there is still none afterwards.
-	stateBefore, err := firstFile(ctx, c.fsys, layout.State, isVersioned)
-	if err != nil {
-		return s, err
-	}
-	log, head, err := batchlog.ReadHead(ctx, c.fsys, epochs)
+	var stateBefore string
+	var last lastCatalog
+	log, head, err := batchlog.ReadHead(ctx, c.fsys, &batchlog.HeadOptions{
+		Epochs: epochs,
+		// A change removes its plan last, so what is read after finding none is not half changed.
+		//
+		// A running writer creates offsets, then state, then a commit. So state without
+		// logs counts only if it was seen before the entries were read, and commits without
+		// state only if there is still none afterwards.
+		Before: func() error {
+			return ordered.All(
+				func() error { return refuseUnfinishedChange(ctx, c.fsys) },
+				func() (err error) {
+					stateBefore, err = firstFile(ctx, c.fsys, layout.State, isVersioned)
+					return err
+				},
+			)
+		},
+		After: func(head batchlog.Head) { last = readLastCatalog(ctx, c.fsys, head) },
+	})
 	if err != nil {
 		return s, err
 	}
@@ -79,7 +87,10 @@ func (c *Checkpoint) readState(ctx context.Context, epochs *fence.Listing) (s st
 	if stateBefore != "" && neverBegan {
 		return s, fmt.Errorf("%w: %w", stored.Corruptf(layout.Offsets, "it has no entry, and %s exists", stateBefore), ErrLogsLost)
 	}
-	if err := c.joinDeclarations(ctx, &s); err != nil {
+	if last.err != nil {
+		return s, last.err
+	}
+	if err := c.joinDeclarations(&s, last.catalog); err != nil {
 		return s, err
 	}
 	needsState := head.Last != nil && len(head.Last.Commit.Holdfast.Stores) > 0
@@ -91,6 +102,29 @@ func (c *Checkpoint) readState(ctx context.Context, epochs *fence.Listing) (s st
 		}
 	}
 	return s, nil
+}
+
+func refuseUnfinishedChange(ctx context.Context, fsys *vfs.FS) error {
+	plan, err := firstFile(ctx, fsys, layout.Plans, layout.IsPlan)
+	if err == nil && plan != "" {
+		return fmt.Errorf("%s: %w", plan, ErrUnfinishedChange)
+	}
+	return err
+}
+
+// lastCatalog is the outcome of reading the catalog that a head's commit names.
+// Its error counts only once that head is known not to have expired.
+type lastCatalog struct {
+	catalog catalog.Catalog
+	err     error
+}
+
+func readLastCatalog(ctx context.Context, fsys *vfs.FS, head batchlog.Head) lastCatalog {
+	if head.Last == nil || head.Last.Commit.Holdfast == nil {
+		return lastCatalog{}
+	}
+	named, err := catalog.Read(ctx, fsys, head.Last.Commit.Holdfast.Catalog)
+	return lastCatalog{named, err}
 }
 
 func isVersioned(name string) bool {
@@ -107,28 +141,16 @@ func firstFile(ctx context.Context, fsys *vfs.FS, dir string, matches func(name 
 	return "", nil
 }
 
-// refuseFencedLog keeps a new checkpoint from fencing a log's writer, and taking its floor.
-func refuseFencedLog(ctx context.Context, fsys *vfs.FS) error {
-	isLog, err := fence.IsLog(ctx, fsys)
-	if isLog {
-		return fmt.Errorf("%w: the folder has a fenced log, in %s/; give the checkpoint a folder of its own", vfs.ErrInvalid, layout.Entries)
-	}
-	return err
-}
-
 // joinDeclarations completes s from its head: the partitions, the catalog as this
 // program's declarations change it, and the versions that the next batch starts from.
-func (c *Checkpoint) joinDeclarations(ctx context.Context, s *state) (err error) {
-	var previous catalog.Catalog
+// previous is the catalog of the head's commit.
+func (c *Checkpoint) joinDeclarations(s *state, previous catalog.Catalog) (err error) {
 	var refs []stateengine.Ref
 	var times catalog.Times
 	newest := s.head.Pending
 	if last := s.head.Last; last != nil {
 		if last.Commit.Holdfast == nil {
 			return fmt.Errorf("%s: %w", layout.CommitEntry(last.Number), ErrWrittenBySpark)
-		}
-		if previous, err = catalog.Read(ctx, c.fsys, last.Commit.Holdfast.Catalog); err != nil {
-			return err
 		}
 		if refs, err = last.Commit.Refs(); err != nil {
 			return err

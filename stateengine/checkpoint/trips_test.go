@@ -145,7 +145,7 @@ func TestRestartTakesNoLongerForMoreStores(t *testing.T) {
 			s.batch(t, c)
 			must(t, c.Close(t.Context()))
 
-			if got, want := storage.costOf(func() { c = s.open(t, fsys, stateengine.Options{}) }), (cost{24, 24}); got != want {
+			if got, want := storage.costOf(func() { c = s.open(t, fsys, stateengine.Options{}) }), (cost{9, 25}); got != want {
 				t.Errorf("opening %d stores cost %+v, want %+v", partitions, got, want)
 			}
 			if got, want := storage.costOf(func() { must(t, c.Preload(t.Context())) }), (cost{3, int64(7 * partitions)}); got != want {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/stateengine/internal/storage/fence"
@@ -36,79 +37,99 @@ func (h Head) Next() int64 {
 	return h.Last.Number + 1
 }
 
+// HeadOptions lets a caller of [ReadHead] share its round trips. A nil *HeadOptions
+// adds nothing. Each function runs once more whenever the logs are read again.
+type HeadOptions struct {
+	// Epochs is a listing that is known to be current. It spares the first read its own.
+	Epochs *fence.Listing
+	// Before runs in the first round trip, and has returned before the metadata, the
+	// floor, the commits or any entry is read. Its error comes before all others.
+	Before func() error
+	// After runs in the last round trip, with a head that may yet prove to have
+	// expired. If ReadHead returns a head with a batch, the last call had that one.
+	After func(Head)
+}
+
 // maxRereads bounds how often ReadHead reads the logs to confirm a fault.
 const maxRereads = 8
 
-// ReadHead finds where a checkpoint stands. A running writer can make the logs look
-// broken for a moment, so a fault counts only once two reads in a row agree on it.
-// epochs, if not nil, is a current listing, and spares the first read one of its own.
-func ReadHead(ctx context.Context, fsys *vfs.FS, epochs *fence.Listing) (log *Log, head Head, err error) {
-	var before string
-	for range maxRereads {
-		log, err = openLog(ctx, fsys, epochs)
-		if err == nil {
-			head, err = log.head(ctx)
-		}
-		mayPass := errors.Is(err, vfs.ErrChanged) || errors.Is(err, ErrGap) || errors.Is(err, ErrNoMetadata)
-		if !mayPass || err.Error() == before {
-			break
-		}
-		before, epochs = err.Error(), nil
+// ReadHead finds where a checkpoint stands, in four round trips: two for the listings,
+// one for the newest entries, and one to see that those had not expired.
+//
+// A running writer can make the logs look broken for a moment, so a fault counts only
+// once two reads in a row agree on it. The second starts after the first has ended,
+// so it sees whatever was written before the files that misled the first.
+func ReadHead(ctx context.Context, fsys *vfs.FS, options *HeadOptions) (*Log, Head, error) {
+	var opts HeadOptions
+	if options != nil {
+		opts = *options
 	}
-	return log, head, err
+	var fault string
+	for range maxRereads {
+		log, head, err := readHeadOnce(ctx, fsys, opts)
+		mayPass := errors.Is(err, vfs.ErrChanged) || errors.Is(err, vfs.ErrCorrupt)
+		if !mayPass || err.Error() == fault {
+			return log, head, err
+		}
+		fault, opts.Epochs = err.Error(), nil
+	}
+	return nil, Head{}, fmt.Errorf("%w: no two of %d reads of the logs agreed; the last found this: %s", vfs.ErrChanged, maxRereads, fault)
 }
 
-// head finds the newest commit, and checks that no retained entry is missing.
-// It reports vfs.ErrChanged if retention has overtaken it.
-func (l *Log) head(ctx context.Context) (Head, error) {
-	head, err := l.findHead(ctx)
-	if err != nil && !errors.Is(err, vfs.ErrCorrupt) {
-		return head, err
+// readHeadOnce reports vfs.ErrChanged if retention has overtaken it.
+func readHeadOnce(ctx context.Context, fsys *vfs.FS, opts HeadOptions) (*Log, Head, error) {
+	l, listed, err := openLog(ctx, fsys, opts)
+	if err != nil {
+		return nil, Head{}, err
 	}
+	if l.QueryID == "" && listed.empty() {
+		return l, Head{}, nil // an entry that appears from now on could not be checked
+	}
+	head, fault := l.findHead(ctx, listed)
+	if fault != nil && !errors.Is(fault, vfs.ErrCorrupt) {
+		return l, head, fault
+	}
+
 	// Below the floor, entries may be missing or be a stalled writer's.
 	// So only a floor that is read afterwards says what the ones above meant.
-	floor, floorErr := fence.Floor(ctx, l.FS, l.Rewinds)
-	if floorErr != nil {
-		return head, floorErr
+	var after sync.WaitGroup
+	if fault == nil && opts.After != nil {
+		after.Go(func() { opts.After(head) })
 	}
-	if floor > l.Floor && (err != nil || head.Next() <= floor) {
-		return head, fmt.Errorf("%s: %w: the entries below %d have expired", layout.Commits, vfs.ErrChanged, floor)
+	floor, err := fence.Floor(ctx, fsys, l.Rewinds)
+	after.Wait()
+	if err != nil {
+		return l, head, err
 	}
-	return head, err
+	if floor > l.Floor && (fault != nil || head.Next() <= floor) {
+		return l, head, fmt.Errorf("%s: %w: the entries below %d have expired", layout.Commits, vfs.ErrChanged, floor)
+	}
+	return l, head, fault
 }
 
-func (l *Log) findHead(ctx context.Context) (head Head, err error) {
-	// In this order, a writer can only make the commits look newer than the offsets.
-	offsets, err := fence.Numbers(ctx, l.FS, layout.Offsets)
-	if err != nil {
-		return head, err
-	}
-	commits, err := fence.Numbers(ctx, l.FS, layout.Commits)
-	if err != nil {
-		return head, err
-	}
-	empty := len(offsets)+len(commits) == 0
+// findHead finds the newest commit, and checks that no retained entry is missing.
+func (l *Log) findHead(ctx context.Context, listed listing) (head Head, err error) {
 	hadCommits := l.Floor > 0 || (len(l.Rewinds) > 0 && !l.Rewinds.ToStart())
 	switch {
-	case l.QueryID == "" && empty:
-		return head, nil // an entry that appears from now on could not be checked
 	case l.QueryID == "":
 		return head, fmt.Errorf("%w: %w", stored.Corruptf(layout.Metadata, "the file is missing"), ErrNoMetadata)
-	case empty && hadCommits:
+	case listed.empty() && hadCommits:
 		return head, fmt.Errorf("%w: %w", stored.Corruptf(layout.Offsets, "it has no entry, though batches were committed"), ErrLogsLost)
 	}
-	if head.Last, err = l.newestBatch(ctx, commits); err != nil {
+	var next nextOffsets
+	head.Last, next, err = l.newestBatch(ctx, listed.commits)
+	if err != nil {
 		return head, err
 	}
 	if head.Last == nil && l.Floor > 0 {
 		return head, gap(layout.CommitEntry(l.Floor))
 	}
-	if err := errors.Join(l.findGap(layout.Offsets, offsets, head), l.findGap(layout.Commits, commits, head)); err != nil {
+	if err := errors.Join(l.findGap(layout.Offsets, listed.offsets, head), l.findGap(layout.Commits, listed.commits, head)); err != nil {
 		return head, err
 	}
-	head.Pending, err = l.Pending(ctx, head)
+	head.Pending, err = next.pendingAfter(head)
 	if err == nil {
-		err = l.checkBeyond(ctx, offsets, head)
+		err = l.checkBeyond(ctx, listed.offsets, head)
 	}
 	if errors.Is(err, ErrBackup) {
 		head.Backup, err = true, nil
@@ -117,17 +138,22 @@ func (l *Log) findHead(ctx context.Context) (head Head, err error) {
 }
 
 // newestBatch reads the newest of the listed commits that counts, or returns nil.
-func (l *Log) newestBatch(ctx context.Context, commits []int64) (*Batch, error) {
+// It reads the offsets of the next batch in the same round trip.
+func (l *Log) newestBatch(ctx context.Context, commits []int64) (*Batch, nextOffsets, error) {
 	for _, number := range slices.Backward(commits) {
 		if l.expired(number) {
 			break
 		}
+		var next nextOffsets
+		var reading sync.WaitGroup
+		reading.Go(func() { next = l.readNext(ctx, number+1) })
 		b, err := l.Batch(ctx, number)
+		reading.Wait()
 		if !errors.Is(err, ErrVoid) {
-			return b, stored.Listed(layout.CommitEntry(number), err)
+			return b, next, stored.Listed(layout.CommitEntry(number), err)
 		}
 	}
-	return nil, nil
+	return nil, l.readNext(ctx, 0), nil
 }
 
 // findGap finds an entry of a retained batch that is missing between two listed ones.
@@ -140,14 +166,26 @@ func (l *Log) findGap(dir string, numbers []int64, head Head) error {
 	return nil
 }
 
-// Pending reads the offsets entry after the head's commit, or returns nil.
-func (l *Log) Pending(ctx context.Context, head Head) (*Offsets, error) {
-	o, err := l.Offsets(ctx, head.Next())
-	if errors.Is(err, vfs.ErrNotExist) {
+// nextOffsets is the outcome of reading the offsets entry after a commit. Its
+// error waits until the commit is known to be the head, and the logs before it sound.
+type nextOffsets struct {
+	entry *Offsets
+	err   error
+}
+
+func (l *Log) readNext(ctx context.Context, batch int64) nextOffsets {
+	entry, err := l.Offsets(ctx, batch)
+	return nextOffsets{entry, err}
+}
+
+// pendingAfter returns the entry if it follows the head's commit, and nil if there is none.
+func (n nextOffsets) pendingAfter(head Head) (*Offsets, error) {
+	if errors.Is(n.err, vfs.ErrNotExist) {
 		return nil, nil
-	} else if err != nil {
-		return nil, err
+	} else if n.err != nil {
+		return nil, n.err
 	}
+	o := n.entry
 	if o.Holdfast != nil && head.Last != nil && o.Holdfast.Previous != head.Last.Commit.Digest {
 		return nil, stored.Corruptf(layout.OffsetsEntry(head.Next()), "it does not follow the commit of batch %d", head.Last.Number)
 	}

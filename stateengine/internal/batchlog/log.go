@@ -7,6 +7,7 @@ import (
 	"path"
 
 	"github.com/holdfast/holdfast/internal/limit"
+	"github.com/holdfast/holdfast/internal/ordered"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/stateengine/internal/storage/fence"
 	"github.com/holdfast/holdfast/stateengine/internal/storage/stored"
@@ -21,23 +22,6 @@ type Log struct {
 	Scope
 	FS     *vfs.FS       // the bare storage
 	Epochs fence.Listing // that Rewinds came from
-}
-
-// openLog reads the scope. epochs is a listing that is known to be current, or nil.
-func openLog(ctx context.Context, fsys *vfs.FS, epochs *fence.Listing) (*Log, error) {
-	queryID, err := ReadQueryID(ctx, fsys)
-	if err != nil && !errors.Is(err, vfs.ErrNotExist) {
-		return nil, err
-	}
-	if epochs == nil {
-		listing, err := fence.List(ctx, fsys)
-		if err != nil {
-			return nil, err
-		}
-		epochs = &listing
-	}
-	floor, err := fence.Floor(ctx, fsys, epochs.Rewinds)
-	return &Log{Scope{queryID, floor, epochs.Rewinds}, fsys, *epochs}, err
 }
 
 // Offsets reads the offsets entry of a batch.
@@ -64,18 +48,27 @@ func read[T any](ctx context.Context, l *Log, name string, parse func(string, []
 
 // Batch reads a committed batch, and checks that its entries belong together.
 // Only a missing commit is vfs.ErrNotExist.
+//
+// It reads both at once, so the batch must be known to have been committed. One
+// that commits during the call could seem to lack its offsets.
 func (l *Log) Batch(ctx context.Context, number int64) (*Batch, error) {
-	commit, err := l.Commit(ctx, number)
+	b := &Batch{Number: number}
+	err := ordered.All(
+		func() (err error) {
+			b.Commit, err = l.Commit(ctx, number)
+			return err
+		},
+		func() (err error) {
+			b.Offsets, err = l.Offsets(ctx, number)
+			if errors.Is(err, vfs.ErrNotExist) {
+				return gap(layout.OffsetsEntry(number))
+			}
+			return err
+		},
+	)
 	if err != nil {
 		return nil, err
 	}
-	offsets, err := l.Offsets(ctx, number)
-	if errors.Is(err, vfs.ErrNotExist) {
-		return nil, gap(layout.OffsetsEntry(number))
-	} else if err != nil {
-		return nil, err
-	}
-	b := &Batch{number, offsets, commit}
 	if err := b.checkPair(); err != nil {
 		return nil, err
 	}

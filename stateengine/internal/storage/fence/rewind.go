@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/holdfast/holdfast/internal/ordered"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/stateengine/internal/storage/stored"
 	"github.com/holdfast/holdfast/vfs"
@@ -84,14 +85,24 @@ func ReadRewinds(ctx context.Context, fsys *vfs.FS) (Rewinds, error) {
 func readNotes(ctx context.Context, fsys *vfs.FS, noted, marked []Epoch) (Rewinds, error) {
 	rewinds, cancelled := Rewinds{}, map[Epoch]bool{}
 	// Newest first, since a note cancels only an earlier one.
-	for _, epoch := range slices.Backward(noted) {
+	newestFirst := slices.Clone(noted)
+	slices.Reverse(newestFirst)
+	type file struct {
+		epoch Epoch
+		data  []byte
+	}
+	read := func(ctx context.Context, epoch Epoch) (file, error) {
 		data, err := stored.ReadMetadata(ctx, fsys, epoch.name())
+		return file{epoch, data}, err
+	}
+	for f, err := range ordered.Map(ctx, newestFirst, stored.SmallFilesAtOnce, read) {
+		epoch := f.epoch
 		if errors.Is(err, vfs.ErrNotExist) && slices.Contains(marked, epoch) {
 			return rewinds, stored.Corruptf(epoch.name(), "the file is missing")
 		} else if err != nil {
 			return nil, stored.Listed(epoch.name(), err)
 		}
-		n, err := stored.Unseal[note](data)
+		n, err := stored.Unseal[note](f.data)
 		if err != nil {
 			return rewinds, stored.Blame(epoch.name(), err)
 		}
