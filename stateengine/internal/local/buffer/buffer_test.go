@@ -94,9 +94,23 @@ func BenchmarkAppendAndIndex(b *testing.B) {
 }
 
 func BenchmarkSort(b *testing.B) {
-	buffer := filled(1_000_000)
-	for b.Loop() {
-		buffer.Span(buffer.Start(), buffer.End()).Sort()
+	random := rand.New(rand.NewPCG(1, 2))
+	for name, keyOf := range map[string]func(dst []byte) []byte{
+		"distinct": func(dst []byte) []byte { return binary.BigEndian.AppendUint64(dst, random.Uint64()) },
+		"repeated": func(dst []byte) []byte {
+			return binary.BigEndian.AppendUint64(dst, random.Uint64N(1e6)*0x9E3779B97F4A7C15)
+		},
+		"text": func(dst []byte) []byte { return fmt.Appendf(dst, "customer-%09d", random.Uint64N(1e6)) },
+	} {
+		b.Run(name, func(b *testing.B) {
+			buffer, key, value := New(), make([]byte, 0, 32), make([]byte, 100)
+			for range 1_000_000 {
+				buffer.Append(changelog.Record{Key: keyOf(key), Value: value}, false)
+			}
+			for b.Loop() {
+				buffer.Span(buffer.Start(), buffer.End()).Sort()
+			}
+		})
 	}
 }
 

@@ -20,6 +20,7 @@ type item struct {
 const (
 	radixBits      = 8
 	fewItems       = 24
+	itemsAtOnce    = 128    // of small buckets, whose ties must still be in the cache when they are settled
 	deepestRadix   = 256    // key bytes, beyond which ties are settled by comparison
 	itemsPerWorker = 20_000 // at least
 )
@@ -59,7 +60,12 @@ func (c chunks) sort(items, scratch []item, depth, workers int) {
 		c.settleTie(items, scratch, depth+8, workers)
 		return
 	}
-	ends := distribute(items, scratch, max(0, bits.Len64(differing)-radixBits))
+	shift := max(0, bits.Len64(differing)-radixBits)
+	if shift > 0 && fillsSmallBuckets(len(items)) {
+		// They then arrive nearly sorted, which spares sortFew a wrong branch for each item.
+		distribute(items, scratch, max(0, shift-radixBits))
+	}
+	ends := distribute(items, scratch, shift)
 	workers = min(workers, len(items)/itemsPerWorker)
 	if workers > 1 {
 		c.shareBuckets(items, scratch, ends, depth, workers)
@@ -67,6 +73,10 @@ func (c chunks) sort(items, scratch []item, depth, workers int) {
 		c.sortBuckets(items, scratch, 0, ends[:], depth, 1)
 	}
 }
+
+// fillsSmallBuckets reports whether n items, spread evenly, leave several in each
+// bucket, and too few to be distributed again.
+func fillsSmallBuckets(n int) bool { return 2<<radixBits < n && n <= fewItems<<radixBits }
 
 // distribute orders items by the byte at shift, and returns where each bucket ends.
 func distribute(items, scratch []item, shift int) (ends [1 << radixBits]int) {
@@ -86,13 +96,23 @@ func distribute(items, scratch []item, shift int) (ends [1 << radixBits]int) {
 	return ends
 }
 
+// sortBuckets gives neighbouring small buckets to sortFew together. No item leaves its
+// bucket, so that is no more work, and the ties of all of them miss the cache at once.
 func (c chunks) sortBuckets(items, scratch []item, start int, ends []int, depth, workers int) {
+	waiting := start // where the small buckets begin that are not yet sorted
 	for _, end := range ends {
-		if end-start > 1 {
+		isLarge := end-start > fewItems
+		if isLarge || start-waiting >= itemsAtOnce {
+			c.sortFew(items[waiting:start], scratch[waiting:start], depth)
+			waiting = start
+		}
+		if isLarge {
 			c.sort(items[start:end], scratch[start:end], depth, workers)
+			waiting = end
 		}
 		start = end
 	}
+	c.sortFew(items[waiting:start], scratch[waiting:start], depth)
 }
 
 // shareBuckets sorts runs of buckets at once. A run that holds several workers'
@@ -110,6 +130,7 @@ func (c chunks) shareBuckets(items, scratch []item, ends [1 << radixBits]int, de
 	sorting.Wait()
 }
 
+// sortFew is an insertion sort, for items of which none is far from its place.
 func (c chunks) sortFew(items, scratch []item, depth int) {
 	for i := 1; i < len(items); i++ {
 		it, j := items[i], i
@@ -118,11 +139,8 @@ func (c chunks) sortFew(items, scratch []item, depth int) {
 		}
 		items[j] = it
 	}
-	// Ties are mostly pairs, which would miss the cache in turn. scratch takes what is read.
-	for i := 1; i < len(items); i++ {
-		if items[i].word == items[i-1].word {
-			scratch[i].word = uint64(c.touch(items[i-1].addr) + c.touch(items[i].addr))
-		}
+	if anyTie := c.warmTies(items, scratch); !anyTie {
+		return
 	}
 	for start, end := 0, 0; start < len(items); start = end {
 		for end++; end < len(items) && items[end].word == items[start].word; {
@@ -132,6 +150,31 @@ func (c chunks) sortFew(items, scratch []item, depth int) {
 			c.settleTie(items[start:end], scratch[start:end], depth+8, 1)
 		}
 	}
+}
+
+// warmTies loads the entries of sorted items that tie, and reports whether there are any.
+// Ties are mostly pairs, which would miss the cache in turn. They are first gathered
+// in scratch, since a wrong branch between two loads would also keep them apart.
+func (c chunks) warmTies(items, scratch []item) bool {
+	ties := 0
+	for i := 1; i < len(items); i++ {
+		scratch[ties].word = uint64(i)
+		if items[i].word == items[i-1].word {
+			ties++
+		}
+	}
+	for n, tie := range scratch[:ties] {
+		scratch[n].word = uint64(c.touchKey(items[tie.word-1].addr) + c.touchKey(items[tie.word].addr))
+	}
+	return ties > 0
+}
+
+// touchKey is touch for a header and a short key.
+//
+//go:norace
+func (c chunks) touchKey(a Addr) byte {
+	data := c.data[a.chunk()-c.first].bytes[a.offset():]
+	return data[0] + data[min(cacheLine-1, len(data)-1)]
 }
 
 // settleTie sorts items whose keys, padded with zeros, agree before depth.
