@@ -96,7 +96,7 @@ func (p *process) runBatch(c *checkpoint.Checkpoint) error {
 		switch choice := p.dice.IntN(4); {
 		case p.idles:
 		case p.calm || choice > 0 && (p.workers == 0 || choice == 1):
-			err = p.changeHere(ctx, batch, a, id)
+			err = p.changeHere(ctx, c.DB(), batch, a, id)
 		case choice > 0:
 			err = p.delegate(ctx, batch, a, id)
 		}
@@ -117,10 +117,14 @@ func (p *process) runBatch(c *checkpoint.Checkpoint) error {
 	return err
 }
 
-func (p *process) changeHere(ctx context.Context, batch *checkpoint.Batch, a *attempt, id stateengine.StoreID) error {
+func (p *process) changeHere(ctx context.Context, db *stateengine.DB, batch *checkpoint.Batch, a *attempt, id stateengine.StoreID) error {
+	before := db.Metrics()
 	txn, err := batch.Txn(ctx, id)
 	if err == nil {
 		a.state[id], err = p.change(txn, id, batch.Partitions, a.state[id], p.dice)
+	}
+	if err == nil {
+		p.noteIfRemote(db, before)
 	}
 	return err
 }

@@ -9,7 +9,8 @@
 // prints the command that replays it, and saves its steps in $HOLDFAST_TRACE_DIR or the
 // temporary folder. Seeds that end in 0 use RocksDB, if the build has it, and
 // -run 'TestSimulation$/0$' selects them. In half of those, the trouble is mostly files
-// that land late while retention deletes SSTs.
+// that land late while retention deletes SSTs. In half of them, too, a store is large enough
+// to serve before its download, which often stalls.
 //
 // # Actors
 //

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -167,6 +168,9 @@ func (p *process) engineOptions() stateengine.Options {
 	}
 	if other := p.dice.IntN(2) == 0; p.rocksDB && (!p.mixedEngines || !other) {
 		opts.Engine = rocksdb.Engine()
+	}
+	if p.largeStore && p.dice.IntN(3) > 0 {
+		opts.WorkDir = filepath.Join(p.tempDir, p.name)
 	}
 	if p.tightMemory {
 		var err error

@@ -86,6 +86,9 @@ func (w *world) change(txn *stateengine.Txn, id stateengine.StoreID, partitions 
 	}
 	next := rows{}
 	maps.Copy(next, from)
+	if err := w.prefetchSome(txn, dice); err != nil {
+		return nil, err
+	}
 	for _, name := range familiesOf(id) {
 		family := &txn.Family
 		if name != "" {
@@ -102,7 +105,7 @@ func (w *world) change(txn *stateengine.Txn, id stateengine.StoreID, partitions 
 			}
 		}
 	}
-	return next, nil
+	return next, w.addBallast(txn, id, partitions, next)
 }
 
 func (w *world) changeRow(family *stateengine.Family, prefix string, i int, model rows, dice *rand.Rand) error {

@@ -23,6 +23,8 @@ type scenario struct {
 	// files, until retention is deleting SSTs.
 	lateFiles        bool
 	workers, readers int
+	// largeStore has a store that is worth serving before its download, and many starts on an empty disk.
+	largeStore bool
 
 	// The chance of each, per call.
 	faults, stalls, outages float64
@@ -56,6 +58,11 @@ func newScenario(seed uint64) scenario {
 	s.cleanings = oneOf(r, 0, 0.001, 0.005)
 	if s.rocksDB {
 		s.sstRots = oneOf(r, 0, 0, 0.003)
+		s.largeStore = r.IntN(2) == 0
+	}
+	if s.largeStore {
+		// Only a new process has to download, and it must get as far as the large store.
+		s.partitions, s.mixedEngines, s.takeovers = min(s.partitions, 2), false, max(s.takeovers, 0.002)
 	}
 	return s
 }

@@ -246,7 +246,7 @@ func (w *world) releaseOne() {
 	if len(calls) == 0 {
 		w.settle("")
 		return
-	} else if w.stall(calls) {
+	} else if w.slowDownload(calls) || w.stall(calls) {
 		return
 	}
 	c, changed := calls[0], ""

@@ -95,7 +95,7 @@ func TestSimulation(t *testing.T) {
 		"work folder cleaned",
 	}
 	if rocksdb.Available() && last-first+1 >= 10*defaultSeeds { // one seed in ten uses it
-		events = append(events, "shared SST rots", "SST uploaded again", "error: work folder")
+		events = append(events, "shared SST rots", "SST uploaded again", "error: work folder", servedRemotely)
 	}
 	for _, event := range events {
 		if totals[event] == 0 {
