@@ -3,6 +3,7 @@
 package rocksdb
 
 import (
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -176,7 +177,8 @@ func readBack(path string) error {
 		return err
 	}
 	defer file.Close()
-	return bringIntoCache(file)
+	_, err = io.Copy(io.Discard, file)
+	return err
 }
 
 func (d *database) Checkpoint(dir string) error {
