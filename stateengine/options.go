@@ -26,6 +26,8 @@ type Options struct {
 
 	// SnapshotEvery is the number of versions between snapshots, 10 by default.
 	// A store that only [DB.CommitUnchanged] moves on waits up to ten times as long.
+	// In a checkpoint of the packed layout, the default is to wait until a load
+	// would spend more on the changes than a snapshot costs.
 	SnapshotEvery int
 	// TrackRows keeps an exact count of each store's rows. It costs a lookup for
 	// each key that is written without being read.
@@ -62,7 +64,7 @@ type ReadOptions struct {
 	// DisableRepair makes a damaged snapshot an error. Otherwise a load falls
 	// back to an older snapshot, or to version 0, and says so in the log.
 	DisableRepair bool
-	// MaxRepairReplay is the most changelogs that such a load replays, 1,000 by default.
+	// MaxRepairReplay is the most changelogs that such a load replays, 10,000 by default.
 	MaxRepairReplay int
 	// VerifyOneIn is N, where one read in N checks its row, in a store that has
 	// row checksums. The default is 1: every read does.
@@ -80,6 +82,7 @@ func (o *Options) settings() (env.Settings, error) {
 	}
 	s, err := o.ReadOptions.settings()
 	s.SnapshotEvery = int64(cmp.Or(o.SnapshotEvery, 10))
+	s.SnapshotByCost = o.SnapshotEvery == 0
 	s.TrackRows, s.Parity = o.TrackRows, o.Parity
 	s.MaxDeletes = cmp.Or(o.MaxDeletes, 1000)
 	s.ScrubRate = cmp.Or(o.ScrubRate, 4<<20)
@@ -94,7 +97,7 @@ func (o *ReadOptions) settings() (s env.Settings, err error) {
 	}
 	s.VerifyOneIn = cmp.Or(o.VerifyOneIn, 1)
 	s.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
-	s.MaxRepairReplay = int64(cmp.Or(o.MaxRepairReplay, 1000))
+	s.MaxRepairReplay = int64(cmp.Or(o.MaxRepairReplay, env.DefaultRepairReplay))
 	if o.DisableRepair {
 		s.MaxRepairReplay = -1
 	}

@@ -27,7 +27,7 @@ var layers = []struct{ job, folder, packages string }{
 	{"verified files", ".", "integrity zipcheck"},
 
 	{"names", lower, "layout"},
-	{"bytes", lower + "/format", ". xxh32 codec changelog rowsum rowfile sstable parquet offset"},
+	{"bytes", lower + "/format", ". xxh32 codec changelog pack rowsum rowfile sstable parquet offset"},
 	{"Spark's rows", "stateengine", "internal/row/unsaferow internal/row/logical sparkrow internal/format/schemafile"},
 	{"decoded rows", lower + "/row", "rowtext schemachange staterow sparktest"},
 	{"the model", lower, "history"}, // from the names down to here, nothing makes a request

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/holdfast/holdfast/stateengine/admin/internal/rewrite"
+	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	"github.com/holdfast/holdfast/stateengine/internal/batchlog"
 	"github.com/holdfast/holdfast/vfs"
 )
@@ -17,8 +18,12 @@ const ProviderRocksDB = "rocksdb"
 type ConvertOptions struct {
 	Options
 	Target
-	// Provider is the one to move to. It must be [ProviderRocksDB], and Target.Engine must be RocksDB.
+	// Set one of these two. Provider is the one to move a query of Spark's to. It must
+	// be [ProviderRocksDB], and Target.Engine must be RocksDB.
 	Provider string
+	// Layout is the one to give a checkpoint of Holdfast's. For checkpoint.Spark,
+	// Target.Engine must be RocksDB.
+	Layout checkpoint.Layout
 }
 
 // Converted is what [Convert] did, or would do.
@@ -35,20 +40,24 @@ type Setting struct {
 	Why   string `json:"why"`
 }
 
-// Convert moves a Spark query off the default state store provider, and keeps the state of
-// its newest batch. Each row stays in its partition, and each new store is read back and
-// compared before anything is committed. The query must be stopped.
+// Convert moves a Spark query off the default state store provider, or a checkpoint of
+// Holdfast's to the other layout. It keeps the state of the newest batch. Each row stays in
+// its partition, and each new store is read back and compared before anything is
+// committed. The query must be stopped.
 //
 // In place, the earlier batches and their state go to the quarantine, and [Undo] brings them
 // back until the query has run. With Target.To the source stays as it is.
 //
-// It refuses with [ErrRefused], having changed nothing, a checkpoint that is damaged, is
-// Holdfast's or has another provider, and an uncommitted last batch without
+// It refuses with [ErrRefused], having changed nothing, a checkpoint that is damaged or
+// has nothing to convert, and an uncommitted last batch without
 // Target.DropUncommitted. A call that was killed is finished by the same call, as for [Repartition].
 func Convert(ctx context.Context, fsys *vfs.FS, opts *ConvertOptions) (*Converted, error) {
 	o := cmp.Or(opts, &ConvertOptions{})
+	if o.Layout != "" {
+		return convertLayout(ctx, fsys, o)
+	}
 	if o.Provider != ProviderRocksDB {
-		return nil, fmt.Errorf("%w: the provider to convert to must be %q, and not %q", vfs.ErrInvalid, ProviderRocksDB, o.Provider)
+		return nil, fmt.Errorf("%w: give a layout to convert to, or the provider %q, and not %q", vfs.ErrInvalid, ProviderRocksDB, o.Provider)
 	}
 	req := o.request(fsys, o.Options, "convert --provider "+o.Provider)
 	req.ToRocksDB = true
@@ -62,4 +71,19 @@ func Convert(ctx context.Context, fsys *vfs.FS, opts *ConvertOptions) (*Converte
 		{rocksDB + "changelogCheckpointing.enabled", "true", "from Spark 3.5; without it, every batch uploads a snapshot of every store"},
 		{rocksDB + "boundedMemoryUsage", "true", "from Spark 3.5; RocksDB's memory is off the heap, so leave room for maxMemoryUsageMB in the executors' overhead"},
 	}}, nil
+}
+
+func convertLayout(ctx context.Context, fsys *vfs.FS, o *ConvertOptions) (*Converted, error) {
+	if err := o.Layout.Check(); err != nil {
+		return nil, err
+	} else if o.Provider != "" {
+		return nil, fmt.Errorf("%w: a provider is for Spark's checkpoint, and a layout for Holdfast's; give one of them", vfs.ErrInvalid)
+	}
+	req := o.request(fsys, o.Options, "convert --layout "+string(o.Layout))
+	req.Layout = o.Layout
+	done, err := rewrite.Run(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	return &Converted{Rewritten: *done, Settings: []Setting{}}, nil
 }

@@ -196,7 +196,7 @@ func (b *Batch) writeOffsets(ctx context.Context, offsets *batchlog.Offsets) err
 		return err
 	}
 	number := b.state.head.Next()
-	taken, err := b.createEntry(ctx, layout.Offsets, data, func() {})
+	taken, err := b.createEntry(ctx, layout.Offsets, data, nil, func() {})
 	if err != nil {
 		return err
 	}

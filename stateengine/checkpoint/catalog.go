@@ -23,17 +23,26 @@ func (b *Batch) publishCatalog(ctx context.Context) error {
 	if !b.changesCatalog() {
 		return nil
 	}
+	if b.state.layout == Spark {
+		if err := b.describeToSpark(ctx); err != nil {
+			return err
+		}
+	}
+	_, err := b.state.catalog.Publish(ctx, c.fsys) // under state.catalogDigest
+	return err
+}
+
+func (b *Batch) describeToSpark(ctx context.Context) error {
 	files, err := b.state.catalog.SparkFiles(b.state.partitions)
 	if err != nil {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		if err := c.ensureSparkFile(ctx, name, files[name]); err != nil {
+		if err := b.checkpoint.ensureSparkFile(ctx, name, files[name]); err != nil {
 			return err
 		}
 	}
-	_, err = b.state.catalog.Publish(ctx, c.fsys) // under state.catalogDigest
-	return err
+	return nil
 }
 
 // ensureSparkFile gives one of Spark's descriptions the content that the catalog

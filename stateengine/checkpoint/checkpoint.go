@@ -34,6 +34,10 @@ type Options struct {
 	Partitions int
 	// NewPartitions is the count of a new checkpoint where Partitions is zero, 4 by default.
 	NewPartitions int
+	// Layout is how batches are stored. Empty takes the checkpoint's, which is [Packed]
+	// in a new one. Any other than the checkpoint's is [ErrLayout].
+	Layout Layout
+
 	// DropOperators has the numbers of operators of earlier runs, whose rows the next
 	// batch deletes. Their stores remain, empty, and need not be declared again.
 	DropOperators []int
@@ -75,6 +79,8 @@ type Checkpoint struct {
 	closed  bool
 
 	retention retention
+	// commitBytes is how much the recent batches have changed. Only the open batch uses it.
+	commitBytes int64
 }
 
 // Open opens the checkpoint at the root of fsys for writing, or starts one, and
@@ -115,6 +121,9 @@ func (c *Checkpoint) configure(stores []Store, opts *Options) (err error) {
 	}
 	if err := limit.Of(c.fsys).Partitions.Check(int64(c.opts.Partitions)); err != nil {
 		return fmt.Errorf("%w: %w", vfs.ErrInvalid, err)
+	}
+	if err := c.opts.Layout.Check(); err != nil {
+		return err
 	}
 	if c.fsys.Capabilities().Sidecars {
 		return fmt.Errorf("%w: give the checkpoint its storage without integrity.Wrap", vfs.ErrInvalid)
@@ -257,6 +266,8 @@ func (c *Checkpoint) Close(ctx context.Context) error {
 	var err error
 	if c.opts.DB == nil && ctx.Err() == nil {
 		err = c.db.Maintain(ctx)
+	} else if c.opts.DB != nil {
+		c.engine().Maintenance().AwaitTrimming(ctx) // which ends with this checkpoint's life
 	}
 	_ = c.retention.sweeping.Wait() // it logs its own failure, and ends with ctx
 	return errors.Join(err, c.closeDB(ctx))

@@ -69,24 +69,35 @@ func (b *Batch) finish(ctx context.Context, abandon bool) error {
 	}
 }
 
-// commit publishes the stores' versions, and then the entry that names them.
-// Trimming the logs runs beside that, and so adds no round trip:
-//
-//	commit     changelogs, sidecars      commits/N             check the epoch
-//	trimming   publish the floor, list   delete old entries
 func (b *Batch) commit(ctx context.Context, abandon bool) error {
-	c, number := b.checkpoint, b.state.head.Next()
 	entry, err := b.newCommit(abandon)
 	if err != nil {
 		return err
 	}
+	if b.state.layout == Packed {
+		return b.commitPacked(ctx, entry)
+	}
+	return b.commitFiles(ctx, entry)
+}
+
+// commitFiles publishes the stores' versions, and then the entry that names them.
+// Trimming the logs runs beside that, and so adds no round trip:
+//
+//	commit     changelogs, sidecars      commits/N             check the epoch
+//	trimming   publish the floor, list   delete old entries
+func (b *Batch) commitFiles(ctx context.Context, entry *batchlog.Commit) error {
+	c := b.checkpoint
 
 	// Publish the versions. Nothing names them yet, so a crash leaves only garbage.
 	var trimming sync.WaitGroup
 	defer trimming.Wait()
 	var expired []string
 	trimming.Go(func() { expired = b.raiseFloor(ctx) })
-	refs, err := b.commitStores(ctx)
+	refs := make([]stateengine.Ref, len(b.slots))
+	err := b.eachStore(ctx, func(ctx context.Context, i int) (err error) {
+		refs[i], err = b.commitStore(ctx, i)
+		return err
+	})
 	trimming.Wait()
 	if len(expired) > 0 { // whether or not the batch commits
 		trimming.Go(func() { c.logTrimming(ctx, c.fsys.Remove(ctx, expired...)) })
@@ -101,7 +112,7 @@ func (b *Batch) commit(ctx context.Context, abandon bool) error {
 	if err != nil {
 		return err
 	}
-	taken, err := b.createEntry(ctx, layout.Commits, data, trimming.Wait)
+	taken, err := b.createEntry(ctx, layout.Commits, data, nil, trimming.Wait)
 	if err != nil {
 		return err
 	}
@@ -109,10 +120,15 @@ func (b *Batch) commit(ctx context.Context, abandon bool) error {
 		return b.adopt(ctx, entry)
 	}
 
-	b.state.head = batchlog.Head{Last: &batchlog.Batch{Number: number, Offsets: b.offsets, Commit: entry}}
+	b.moveOn(ctx, entry, refs)
+	return b.retainLocalStores(ctx)
+}
+
+// moveOn follows the commit point.
+func (b *Batch) moveOn(ctx context.Context, entry *batchlog.Commit, refs []stateengine.Ref) {
+	b.state.head = batchlog.Head{Last: &batchlog.Batch{Number: b.state.head.Next(), Offsets: b.offsets, Commit: entry}}
 	b.state.refs = refs
 	b.showReaders(ctx)
-	return b.retainLocalStores(ctx)
 }
 
 // newCommit returns the batch's entry in commits/, which lacks only the stores'
@@ -169,59 +185,68 @@ func (b *Batch) adopt(ctx context.Context, own *batchlog.Commit) error {
 func sameEffect(a, b *batchlog.Commit) bool {
 	x, y := a.Holdfast, b.Holdfast
 	sameInput := x.Offsets == y.Offsets && x.Abandoned == y.Abandoned
-	sameRows := x.Catalog == y.Catalog && slices.Equal(changelogDigests(x), changelogDigests(y))
+	sameRows := x.Catalog == y.Catalog && slices.Equal(changelogDigests(a), changelogDigests(b))
 	return sameInput && sameRows && a.NextWatermarkMs == b.NextWatermarkMs
 }
 
-func changelogDigests(commit *batchlog.CommitMark) (digests []string) {
-	for _, store := range commit.Stores {
-		for _, partition := range store.Partitions {
-			digests = append(digests, partition.Digest)
+func changelogDigests(commit *batchlog.Commit) (digests []string) {
+	refs, _ := commit.Refs() // which has passed when the commit was parsed or made
+	for _, ref := range refs {
+		if ref.Digest == layout.Packed {
+			slot, _ := commit.Pack.Slot(ref.Store)
+			ref.Digest = slot.Changelog.Digest
 		}
+		digests = append(digests, ref.Digest)
 	}
 	return digests
 }
 
-// commitStores publishes all that the commit will name.
-func (b *Batch) commitStores(ctx context.Context) ([]stateengine.Ref, error) {
-	refs := make([]stateengine.Ref, len(b.slots))
+// eachStore calls commit for every slot, side by side, and publishes the catalog meanwhile.
+func (b *Batch) eachStore(ctx context.Context, commit func(ctx context.Context, i int) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(stored.StoresAtOnce)
 	group.Go(func() error { return b.publishCatalog(ctx) })
 	for i := range b.slots {
-		group.Go(func() (err error) {
-			refs[i], err = b.commitStore(ctx, i)
-			return err
-		})
+		group.Go(func() error { return commit(ctx, i) })
 	}
 	err := group.Wait()
 	if errors.Is(err, vfs.ErrUnknownOutcome) {
 		// A changelog may have landed, but commits/N was never sent. The caller must
 		// not take that for a batch which may yet count, so the error is not wrapped.
-		return nil, fmt.Errorf("%w: %s", vfs.ErrUnavailable, err.Error())
+		return fmt.Errorf("%w: %s", vfs.ErrUnavailable, err.Error())
 	}
-	return refs, err
+	return err
 }
 
 func (b *Batch) commitStore(ctx context.Context, i int) (stateengine.Ref, error) {
 	s := &b.slots[i]
-	if s.delegated {
+	switch untouched, err := b.isUntouched(ctx, i); {
+	case err != nil:
+		return stateengine.Ref{}, err
+	case s.delegated:
 		return *s.reported, nil
-	}
-	if s.txn == nil {
-		work := b.storeWork(i)
-		if !work.orders.hasFamilyChanges() {
-			return b.checkpoint.db.CommitUnchanged(ctx, work.From)
-		}
-		if err := b.beginStore(ctx, i); err != nil {
-			return stateengine.Ref{}, err
-		}
+	case untouched:
+		return b.checkpoint.db.CommitUnchanged(ctx, b.state.refs[i])
 	}
 	ref, err := s.txn.Commit(ctx)
-	if errors.Is(err, stateengine.ErrDone) {
-		return ref, fmt.Errorf("%w: the transaction on %s was committed or aborted outside the batch", ErrIncomplete, b.state.refs[i].Store)
-	} else if err != nil {
-		return ref, err
+	return ref, b.judgeCommit(ctx, i, ref, err)
+}
+
+// isUntouched reports whether a store has no transaction here. It begins one if the store's families must change.
+func (b *Batch) isUntouched(ctx context.Context, i int) (bool, error) {
+	s := &b.slots[i]
+	if s.txn == nil && !s.delegated && b.storeWork(i).orders.hasFamilyChanges() {
+		return false, b.beginStore(ctx, i)
 	}
-	return ref, b.checkpoint.admit(ctx, s.check, ref)
+	return s.txn == nil, nil
+}
+
+// judgeCommit returns the verdict on a slot's transaction, whose commit has given next or err.
+func (b *Batch) judgeCommit(ctx context.Context, i int, next stateengine.Ref, err error) error {
+	if errors.Is(err, stateengine.ErrDone) {
+		return fmt.Errorf("%w: the transaction on %s was committed or aborted outside the batch", ErrIncomplete, b.state.refs[i].Store)
+	} else if err != nil {
+		return err
+	}
+	return b.checkpoint.admit(ctx, b.slots[i].check, next)
 }

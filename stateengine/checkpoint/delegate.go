@@ -21,7 +21,7 @@ import (
 
 // storeWork is all that Work.Begin needs. It shares memory with the batch.
 func (b *Batch) storeWork(i int) Work {
-	w := Work{From: b.state.refs[i], orders: orders{Epoch: int64(b.checkpoint.epoch)}}
+	w := Work{From: b.state.refs[i], orders: orders{Epoch: int64(b.checkpoint.epoch), Packed: b.state.layout == Packed}}
 	store := b.state.storeAt(i)
 	w.orders.planFamilies(w.From.Families, store.Families)
 	// An operator is dropped with a change of catalog, and after any other it is empty already.
@@ -44,7 +44,9 @@ func (b *Batch) Delegate(id stateengine.StoreID) (w Work, err error) {
 		w.orders.Declaration = d.digest
 		w.orders.Rows, w.orders.Numbers = b.storedRows(i), b.state.storeAt(i).Was
 		w.orders.HasSchema = d.hasSchema()
-		w.orders.RetainFrom = b.checkpoint.retention.due(w.From, b.state.log.Floor)
+		if b.state.layout == Spark { // in the other, this process trims every store
+			w.orders.RetainFrom = b.checkpoint.retention.due(w.From, b.state.log.Floor)
+		}
 		w.checked = new(atomic.Bool)
 		return nil
 	})
@@ -93,7 +95,7 @@ func (b *Batch) orLost(ctx context.Context, err error) error {
 
 // canFollow reports whether next has the shape of a version that was committed after from.
 func canFollow(next, from stateengine.Ref) bool {
-	isCommitted := !next.Empty && layout.ValidID(next.ID) && next.Digest != ""
+	isCommitted := !next.Empty && layout.ValidID(next.ID) && next.Digest != "" && next.Digest != layout.Packed
 	sameFormat := next.RowChecksums == from.RowChecksums && (len(next.Families) > 0) == (len(from.Families) > 0)
 	return isCommitted && sameFormat && next.Version == from.Version+1
 }

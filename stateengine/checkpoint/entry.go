@@ -24,8 +24,8 @@ func (b *Batch) mark() batchlog.Mark {
 }
 
 // createEntry publishes the batch's entry in dir, which is offsets/ or commits/.
-// It calls wait, and then checks the epoch. taken says that an earlier attempt's
-// entry has the name, and counts in place of this one.
+// parts follow data in a packed commit. It calls wait, and then checks the epoch. taken
+// says that an earlier attempt's entry has the name, and counts in place of this one.
 //
 // Fencing: to win the name is not enough, since retention frees names again.
 //
@@ -46,13 +46,19 @@ func (b *Batch) mark() batchlog.Mark {
 //	sends its delete, which stalls
 //	                                  deletes commits/8, and commits batch 8
 //	the delete lands: C's batch 8 is lost
-func (b *Batch) createEntry(ctx context.Context, dir string, data []byte, wait func()) (taken bool, err error) {
+func (b *Batch) createEntry(ctx context.Context, dir string, data []byte, parts *packedParts, wait func()) (taken bool, err error) {
 	c, number := b.checkpoint, b.state.head.Next()
 	name := layout.Numbered(dir, number)
 	if err := limit.Of(c.fsys).LogEntry.CheckFile(name, int64(len(data))); err != nil {
 		return false, err
 	}
-	err = c.epoch.CreateBeside(ctx, c.fsys, name, data, wait)
+	err = c.epoch.CreateBy(ctx, c.fsys, name, func() error {
+		defer wait()
+		if parts != nil {
+			return parts.publish(ctx, c.fsys, name, data)
+		}
+		return c.fsys.WriteFile(ctx, name, data)
+	})
 	if !errors.Is(err, vfs.ErrExist) {
 		return false, err
 	}

@@ -14,12 +14,14 @@ var (
 	ErrNoMetadata = batchlog.ErrNoMetadata
 	// ErrGap means that a retained entry of offsets/ or commits/ is missing.
 	ErrGap = batchlog.ErrGap
-	// ErrStateLost means that there are commits, and nothing under state/.
+	// ErrStateLost means that there are commits of Spark's layout, and nothing under state/.
 	ErrStateLost = errors.New("the checkpoint has commits and no state; restore state/, or start again in an empty folder")
 	// ErrLogsLost means that there is state, and no log to say which version counts.
 	ErrLogsLost = batchlog.ErrLogsLost
 	// ErrPartitions means that Options.Partitions is not the checkpoint's count.
 	ErrPartitions = errors.New(`another partition count needs "holdfast repartition"`)
+	// ErrLayout means that Options.Layout is not the checkpoint's.
+	ErrLayout = errors.New(`another layout needs "holdfast convert --layout"`)
 	// ErrUnfinishedChange means that a command that changes the checkpoint was cut short.
 	ErrUnfinishedChange = errors.New(`a change to the checkpoint is unfinished; run the same holdfast command again, or "holdfast undo"`)
 	// ErrBackup means that the checkpoint is a backup, which can only be read or restored.

@@ -193,6 +193,7 @@ func (f *follower) advance(ctx context.Context) error {
 	}
 	f.reader.show(rows, nil)
 	f.log, f.last = log, head.Last
+	f.db.Env().Files.Packs.ForgetBelow(head.Next())
 	return f.unloadOthers(ctx, f.refsOf(head.Last))
 }
 
@@ -207,6 +208,7 @@ func (f *follower) load(ctx context.Context, log *batchlog.Log, batch *batchlog.
 	if partitions, _ := batch.Offsets.Partitions(); len(refs) != partitions || partitions == 0 {
 		return nil, stored.Corruptf(layout.CommitEntry(batch.Number), "it has %d versions of %s, for %d partitions", len(refs), f.declared.Label(), partitions)
 	}
+	f.remember(batch.Commit)
 	between, err := f.versionsBefore(ctx, log, batch, len(refs))
 	if err != nil {
 		return nil, err
@@ -220,6 +222,13 @@ func (f *follower) load(ctx context.Context, log *batchlog.Log, batch *batchlog.
 		}
 		return f.db.Freeze(ctx, refs[partition])
 	})
+}
+
+// remember spares a replay the request for a packed commit's head.
+func (f *follower) remember(commit *batchlog.Commit) {
+	if commit.Pack != nil {
+		f.db.Env().Files.Packs.Add(commit.Pack)
+	}
 }
 
 // readSchemas maps the declared store to the catalog of a batch.
@@ -268,6 +277,7 @@ func (f *follower) versionsBefore(ctx context.Context, log *batchlog.Log, newest
 		} else if err != nil {
 			return nil, err
 		}
+		f.remember(commit)
 		refs := f.refsOf(&batchlog.Batch{Commit: commit})
 		if len(refs) != partitions {
 			return none, nil

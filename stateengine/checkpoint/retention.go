@@ -25,10 +25,14 @@ type retention struct {
 	mu     sync.Mutex
 	floors map[stateengine.StoreID]int64 // as each store was last told
 
-	// Only the open batch uses the rest, and then Close.
-	nextQuarantine int64 // the floor at which to list the quarantine
-	sweepBegan     time.Time
-	sweeping       errgroup.Group // limited to one
+	hasTrimmed bool // only the open batch uses it
+
+	// Only the open batch uses the rest, and then Close. In the packed layout only trim does.
+	oldestCommit      int64
+	knowsOldestCommit bool
+	nextQuarantine    int64 // the floor at which to list the quarantine
+	sweepBegan        time.Time
+	sweeping          errgroup.Group // limited to one
 }
 
 // due returns the oldest version to retain if the floor has risen since the
@@ -46,6 +50,13 @@ func (r *retention) due(head stateengine.Ref, floor int64) int64 {
 	return floor + 1 // batch N commits version N+1
 }
 
+// floorDue returns the floor that the open batch would publish, and whether that is due.
+func (b *Batch) floorDue(every int64) (floor int64, due bool) {
+	keep := int64(b.checkpoint.opts.KeepBatches)
+	floor = b.state.head.Next() - keep
+	return floor, keep >= 0 && floor-b.state.log.Floor >= min(every, keep)
+}
+
 // raiseFloor raises the floor, if that is due, and returns the log entries that may
 // now be deleted. With KeepBatches 100 and the floor at 30:
 //
@@ -57,9 +68,8 @@ func (r *retention) due(head stateengine.Ref, floor int64) int64 {
 // offsets/39 stays.
 func (b *Batch) raiseFloor(ctx context.Context) (expired []string) {
 	c := b.checkpoint
-	keep := int64(c.opts.KeepBatches)
-	floor := b.state.head.Next() - keep
-	if keep < 0 || floor-b.state.log.Floor < min(trimEvery, keep) {
+	floor, due := b.floorDue(trimEvery)
+	if !due {
 		return nil
 	}
 
@@ -118,20 +128,29 @@ func (c *Checkpoint) dropQuarantines(ctx context.Context, dirs []string, next in
 // sweepIfDue starts to remove the temporary files of writers that were killed. That
 // lists the whole checkpoint, so no batch waits for it. Close does.
 func (c *Checkpoint) sweepIfDue(ctx context.Context) {
-	r, now := &c.retention, time.Now()
-	if now.Sub(r.sweepBegan) < abandonedAfter {
+	if !c.sweepIsDue() {
 		return
 	}
-	started := r.sweeping.TryGo(func() error {
+	c.retention.sweeping.TryGo(func() error {
 		ctx, cancel := c.bind(context.WithoutCancel(ctx))
 		defer cancel()
-		_, err := c.fsys.Sweep(ctx, ".", now.Add(-abandonedAfter))
-		c.logTrimming(ctx, err)
+		c.sweep(ctx)
 		return nil
 	})
-	if started {
-		r.sweepBegan = now
+}
+
+// sweepIsDue says yes once in each abandonedAfter.
+func (c *Checkpoint) sweepIsDue() bool {
+	due := time.Since(c.retention.sweepBegan) >= abandonedAfter
+	if due {
+		c.retention.sweepBegan = time.Now()
 	}
+	return due
+}
+
+func (c *Checkpoint) sweep(ctx context.Context) {
+	_, err := c.fsys.Sweep(ctx, ".", time.Now().Add(-abandonedAfter))
+	c.logTrimming(ctx, err)
 }
 
 // logTrimming reports a failure that costs nothing but space.

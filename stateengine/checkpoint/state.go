@@ -25,6 +25,7 @@ const defaultPartitions = 4
 type state struct {
 	log           batchlog.Log
 	head          batchlog.Head
+	layout        Layout
 	partitions    int
 	catalog       catalog.Catalog // that the next commit names
 	catalogDigest string
@@ -56,13 +57,13 @@ func (s *state) familiesAt(i int) map[string]*family { return s.families[i/s.par
 
 // readState reads where the checkpoint stands. epochs is as in batchlog.HeadOptions.
 func (c *Checkpoint) readState(ctx context.Context, epochs *fence.Listing) (s state, err error) {
-	var stateBefore string
+	var stateBefore, catalogBefore string
 	var last lastCatalog
 	log, head, err := batchlog.ReadHead(ctx, c.fsys, &batchlog.HeadOptions{
 		Epochs: epochs,
 		// A change removes its plan last, so what is read after finding none is not half changed.
 		//
-		// A running writer creates offsets, then state, then a commit. So state without
+		// A running writer creates offsets, then a catalog and state, then a commit. So state without
 		// logs counts only if it was seen before the entries were read, and commits without
 		// state only if there is still none afterwards.
 		Before: func() error {
@@ -70,6 +71,10 @@ func (c *Checkpoint) readState(ctx context.Context, epochs *fence.Listing) (s st
 				func() error { return refuseUnfinishedChange(ctx, c.fsys) },
 				func() (err error) {
 					stateBefore, err = firstFile(ctx, c.fsys, layout.State, isVersioned)
+					return err
+				},
+				func() (err error) { // which may be all that is left of the packed layout
+					catalogBefore, err = firstFile(ctx, c.fsys, layout.Schemas, isCatalog)
 					return err
 				},
 			)
@@ -84,8 +89,8 @@ func (c *Checkpoint) readState(ctx context.Context, epochs *fence.Listing) (s st
 	}
 	s.log, s.head = *log, head
 	neverBegan := head.Last == nil && head.Pending == nil && len(log.Rewinds) == 0
-	if stateBefore != "" && neverBegan {
-		return s, fmt.Errorf("%w: %w", stored.Corruptf(layout.Offsets, "it has no entry, and %s exists", stateBefore), ErrLogsLost)
+	if trace := cmp.Or(stateBefore, catalogBefore); trace != "" && neverBegan {
+		return s, fmt.Errorf("%w: %w", stored.Corruptf(layout.Offsets, "it has no entry, and %s exists", trace), ErrLogsLost)
 	}
 	if last.err != nil {
 		return s, last.err
@@ -93,7 +98,7 @@ func (c *Checkpoint) readState(ctx context.Context, epochs *fence.Listing) (s st
 	if err := c.joinDeclarations(&s, last.catalog); err != nil {
 		return s, err
 	}
-	needsState := head.Last != nil && len(head.Last.Commit.Holdfast.Stores) > 0
+	needsState := head.Last != nil && s.layout == Spark && len(head.Last.Commit.Holdfast.Stores) > 0
 	if stateBefore == "" && needsState {
 		if name, err := firstFile(ctx, c.fsys, layout.State, isVersioned); err != nil {
 			return s, err
@@ -132,6 +137,8 @@ func isVersioned(name string) bool {
 	return ok
 }
 
+func isCatalog(name string) bool { return layout.Classify(name).Class == layout.ClassPrivate }
+
 func firstFile(ctx context.Context, fsys *vfs.FS, dir string, matches func(name string) bool) (string, error) {
 	for info, err := range fsys.List(ctx, dir, &vfs.ListOptions{Recursive: true}) {
 		if err != nil || matches(info.Name) {
@@ -159,6 +166,9 @@ func (c *Checkpoint) joinDeclarations(s *state, previous catalog.Catalog) (err e
 		times = catalog.Times{TimestampMs: last.Offsets.TimestampMs, WatermarkMs: last.Offsets.WatermarkMs}
 	}
 	if s.partitions, err = c.partitions(newest, s.head.Next()); err != nil {
+		return err
+	}
+	if s.layout, err = c.layoutAfter(s.head.Last); err != nil {
 		return err
 	}
 	if refs, err = inCatalogOrder(refs, previous.Stores, s.partitions); err != nil {

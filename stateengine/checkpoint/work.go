@@ -18,8 +18,8 @@ import (
 )
 
 // workProtocol rises when a worker that ignored a new field would do harm. Work
-// that has no such field goes under protocol 1.
-const workProtocol = 2
+// goes under the lowest that it can.
+const workProtocol = 3
 
 // Work is one store's share of a batch, from [Batch.Delegate]. Send it as JSON,
 // which alone carries all of it, to the process that holds the store. In a
@@ -51,12 +51,18 @@ type orders struct {
 	Rows           map[string]rowSchemas `json:"rows,omitempty"`           // where they are not as declared
 	Numbers        []int                 `json:"otherNumbers,omitempty"`   // of the operator
 
+	// Packed needs protocol 3: a load may have to read commits.
+	Packed bool `json:"packed,omitempty"`
+
 	clear bool // the default family of a removed store, which is never delegated
 }
 
-func (o orders) protocol() int {
-	if len(o.RenameFamilies)+len(o.Rows)+len(o.Numbers) > 0 {
-		return workProtocol
+func (w Work) protocol() int {
+	switch o := w.orders; {
+	case o.Packed:
+		return 3
+	case len(o.RenameFamilies)+len(o.Rows)+len(o.Numbers) > 0:
+		return 2
 	}
 	return 1
 }
@@ -120,7 +126,7 @@ type workJSON struct {
 
 // MarshalJSON implements [json.Marshaler].
 func (w Work) MarshalJSON() ([]byte, error) {
-	return json.Marshal(workJSON{w.orders.protocol(), w.Batch, w.From, w.orders})
+	return json.Marshal(workJSON{w.protocol(), w.Batch, w.From, w.orders})
 }
 
 // UnmarshalJSON implements [json.Unmarshaler]. Work that needs a later release

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast/holdfast/stateengine/admin"
+	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	"github.com/holdfast/holdfast/tools/internal/console"
 	"github.com/holdfast/holdfast/tools/internal/exit"
 	"github.com/holdfast/holdfast/tools/internal/page"
@@ -144,6 +145,9 @@ func (a *app) printInspection(in *admin.Inspection, url string) {
 	a.printFact("Query", "%s", cmp.Or(in.QueryID, "unknown"))
 	a.printFact("Format", "checkpoint v%d by %s; provider %s, encoding %s, codec %s",
 		in.Format, in.Writer, cmp.Or(in.Provider, "unknown"), cmp.Or(in.Encoding, "unknown"), cmp.Or(in.Codec, "not recorded"))
+	if in.Layout == checkpoint.Packed {
+		a.printFact("Layout", "packed, which Spark cannot read")
+	}
 	a.printFact("Partitions", "%d", in.Partitions)
 	a.printFact("Size", "%s in %s", console.Bytes(in.Bytes), console.Count(in.Files, "file"))
 	a.printBatches(in)

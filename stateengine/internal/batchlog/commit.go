@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/holdfast/holdfast/stateengine/internal/format"
+	"github.com/holdfast/holdfast/stateengine/internal/format/pack"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/stateengine/internal/storage/stored"
 )
@@ -26,6 +27,8 @@ type Commit struct {
 	// LacksWatermark says that the entry has fields, and not the one that every writer
 	// starts with. Spark reads it without a word, as a watermark of 0.
 	LacksWatermark bool `json:"-"`
+	// Pack is the index of a commit of the packed layout, which has no IDs, and otherwise nil.
+	Pack *pack.Index `json:"-"`
 }
 
 func (c *Commit) mark() *Mark {
@@ -44,7 +47,9 @@ type CommitMark struct {
 	Abandoned bool `json:"abandoned,omitempty"`
 	// History is the digest in the receipt of the newest batch that a program ran
 	// to its commit, or empty. A copy and a rewrite keep it.
-	History  string      `json:"history,omitempty"`
+	History string `json:"history,omitempty"`
+	// Attempt, in the packed layout, is the id of the versions that the commit holds.
+	Attempt  string      `json:"attempt,omitempty"`
 	Stores   []StoreMark `json:"stores"` // an operator's are in the order of its IDs
 	Checksum string      `json:"checksum"`
 }
@@ -54,7 +59,18 @@ type StoreMark struct {
 	Operator     int             `json:"operator"`
 	Name         string          `json:"name,omitempty"`
 	RowChecksums bool            `json:"rowChecksums,omitempty"`
-	Partitions   []PartitionMark `json:"partitions"`
+	Partitions   []PartitionMark `json:"partitions,omitempty"`
+	// Runs takes the place of Partitions in the packed layout.
+	Runs []Run `json:"runs,omitempty"`
+}
+
+// Count returns the number of the store's partitions.
+func (s StoreMark) Count() int {
+	count := len(s.Partitions)
+	for _, run := range s.Runs {
+		count += run.Count
+	}
+	return count
 }
 
 // A PartitionMark completes one Ref.
@@ -93,6 +109,9 @@ func IDsOf(refs []layout.Ref) map[string][][]string {
 
 // Refs is the inverse of SetRefs.
 func (c *Commit) Refs() ([]layout.Ref, error) {
+	if c.Pack != nil {
+		return c.packedRefs(), nil
+	}
 	var refs []layout.Ref
 	seen := map[int]int{} // stores so far, by operator
 	for _, store := range c.Holdfast.Stores {
@@ -115,8 +134,11 @@ func (c *Commit) Refs() ([]layout.Ref, error) {
 	return refs, nil
 }
 
-// Encode returns the bytes of the entry.
+// Encode returns the bytes of the entry. Of a packed commit it returns the head, after which the same parts follow.
 func (c *Commit) Encode() ([]byte, error) {
+	if c.Pack != nil {
+		return c.encodeHead(c.Pack.Slots())
+	}
 	version := "v1"
 	if c.Sinks != nil {
 		version = "v3"
@@ -131,8 +153,11 @@ func (c *Commit) Encode() ([]byte, error) {
 	return data, err
 }
 
-// ParseCommit reads a commit.
+// ParseCommit reads a commit, or the head of a packed one.
 func ParseCommit(data []byte) (*Commit, error) {
+	if pack.Is(data) {
+		return parsePacked(data)
+	}
 	data, _ = tidy(data)
 	c := &Commit{Digest: stored.Digest(data)}
 	version, rest, err := decode(data, c, "v1", "v2", "v3")

@@ -72,7 +72,8 @@ func rewriteConf(text string, was, is map[string]string) string {
 	return conf.String()
 }
 
-// RewriteCommit is [RewriteOffsets] for a commit's watermark and IDs, and our mark.
+// RewriteCommit is [RewriteOffsets] for a commit's watermark and IDs, and our mark. Of a
+// packed commit it takes and returns the head.
 func RewriteCommit(data []byte, edit func(*Commit)) ([]byte, error) {
 	was, err := ParseCommit(data)
 	if err != nil {
@@ -122,17 +123,28 @@ func DeriveOffsets(data []byte, partitions int, place func(*Offsets)) ([]byte, e
 }
 
 // DeriveCommit returns a copy of a commit that names refs, which are as for SetRefs.
-// Without refs, one of Spark's keeps its ids. place is as for DeriveOffsets.
+// Without refs, one of Spark's keeps its ids. place is as for DeriveOffsets. If that
+// leaves the mark an Attempt, the copy is of the packed layout, and has no parts.
 func DeriveCommit(data []byte, refs []layout.Ref, place func(*CommitMark)) ([]byte, error) {
-	return RewriteCommit(data, func(c *Commit) {
-		switch {
-		case c.Holdfast != nil:
-			c.SetRefs(refs)
-			place(c.Holdfast)
-		case c.FormatV2 && len(refs) > 0:
-			c.IDs = IDsOf(refs)
-		}
-	})
+	c, err := ParseCommit(data)
+	if err != nil {
+		return nil, err
+	}
+	if c.Holdfast == nil {
+		return RewriteCommit(data, func(c *Commit) {
+			if c.FormatV2 && len(refs) > 0 {
+				c.IDs = IDsOf(refs)
+			}
+		})
+	}
+	needed := c.Holdfast.Format // by its catalog, whatever Mark it is given
+	place(c.Holdfast)
+	c.Holdfast.Format, c.Pack = max(c.Holdfast.Format, needed), nil
+	if c.Holdfast.Attempt != "" {
+		return c.EncodePacked(refs, inFolders(refs))
+	}
+	c.SetRefs(refs)
+	return c.Encode()
 }
 
 // splitEntry takes apart an entry that parses.

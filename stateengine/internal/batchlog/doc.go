@@ -14,6 +14,9 @@
 // ends with the checksum of the whole file. Spark's have no checksum, so damage
 // that leaves one well formed does not show here.
 //
+// A commit of the packed layout also holds its batch's changes. Package pack has
+// its frame and its index, and packed.go its entry.
+//
 // A new version of a log goes in [ParseOffsets] or [ParseCommit], which give every
 // version one shape. [RewriteOffsets] and [RewriteCommit] change an entry in its own
 // version. tidy.go undoes an editor's traces before any of them looks.

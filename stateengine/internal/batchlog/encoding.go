@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/holdfast/holdfast/stateengine/internal/format"
+	"github.com/holdfast/holdfast/stateengine/internal/format/pack"
 	"github.com/holdfast/holdfast/stateengine/internal/storage/fence"
 	"github.com/holdfast/holdfast/stateengine/internal/storage/stored"
 )
@@ -49,8 +50,13 @@ func (m Mark) check(queryID string, batch int64) error {
 	return nil
 }
 
-// Digest returns the digest of an entry, which no editor's traces change.
+// Digest returns the digest of an entry, which no editor's traces change. That of a
+// packed commit covers its JSON alone, so it stays when a repair takes a part out.
 func Digest(data []byte) string {
+	if pack.Is(data) {
+		entry, _, _, _ := pack.Split(data)
+		return stored.Digest(entry)
+	}
 	data, _ = tidy(data)
 	return stored.Digest(data)
 }

@@ -64,9 +64,12 @@ func parseOffsetsEntry(name string, data []byte, limits *limit.Set) Entry[Offset
 	return e
 }
 
-func parseCommitEntry(name string, data []byte, _ *limit.Set) Entry[Commit] {
+func parseCommitEntry(name string, data []byte, limits *limit.Set) Entry[Commit] {
 	e := newEntry[Commit](name)
 	c, err := ParseCommit(data)
+	if err == nil && c.Pack != nil && len(c.Holdfast.Stores) > 0 {
+		err = limits.Partitions.Check(int64(c.Holdfast.Stores[0].Count()))
+	}
 	if err != nil {
 		return e.failed(err)
 	}

@@ -54,6 +54,9 @@ func openLog(ctx context.Context, fsys *vfs.FS, opts HeadOptions) (*Log, listing
 		return nil, listing{}, err
 	}
 	l.Rewinds = l.Epochs.Rewinds
+	if len(listed.offsets) > 0 {
+		l.OldestOffsets = listed.offsets[0]
+	}
 
 	err = ordered.All(
 		func() (err error) {

@@ -22,6 +22,8 @@ type Log struct {
 	Scope
 	FS     *vfs.FS       // the bare storage
 	Epochs fence.Listing // that Rewinds came from
+	// OldestOffsets is the lowest number that offsets/ had, which shows how far retention has come.
+	OldestOffsets int64
 }
 
 // Offsets reads the offsets entry of a batch.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode/utf16"
 
+	"github.com/holdfast/holdfast/stateengine/internal/format/pack"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 )
 
@@ -72,6 +73,9 @@ var effects = []struct {
 
 // editedOf returns what was done to a file, and false if it is as it was written.
 func editedOf(name string, data []byte) (Edited, bool) {
+	if pack.Is(data) { // which is no text
+		return Edited{}, false
+	}
 	original, found := tidy(data)
 	edited := Edited{Original: original, BlankAtOffset: found&blanksAtOffset != 0}
 	for _, e := range effects {

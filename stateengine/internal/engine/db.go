@@ -141,8 +141,7 @@ func (db *DB) Gauges() (loaded, rows, snapshotLag int64) {
 			loaded++
 			rows += max(0, s.rows.Load())
 		}
-		now := s.lineage.Now()
-		snapshotLag = max(snapshotLag, now.Head()-now.NewestSnapshot())
+		snapshotLag = max(snapshotLag, s.snapshots.Lag())
 	}
 	return loaded, rows, snapshotLag
 }
@@ -165,6 +164,7 @@ func (db *DB) Shutdown(ctx context.Context) error {
 	for _, s := range stores {
 		s.close()
 	}
+	db.env.Files.Packs.Release()
 	damage := db.scheduler.Close(ctx) // before the loader gives up the local copies
 	return errors.Join(damage, db.loader.Close())
 }

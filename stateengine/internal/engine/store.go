@@ -89,7 +89,7 @@ func (s *store) loadStored(ctx context.Context, ref layout.Ref, old *working.Cop
 		s.forgetCopy() // the loader has closed it
 		return err
 	}
-	if stored.Head().Version > 1 {
+	if head := stored.Head(); head.Version > 1 && !history.IsPacked(head) {
 		// The lineage of a version that has its own snapshot is good to have, and no more.
 		_, _ = stored.Committed(ref.Version - 1)
 	}

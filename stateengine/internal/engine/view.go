@@ -28,6 +28,9 @@ func OpenView(ctx context.Context, fsys *vfs.FS, ref layout.Ref, settings env.Se
 	if err != nil {
 		return transaction.Family{}, err
 	}
+	if settings.Packs == nil {
+		defer e.Files.Packs.Release() // only the load reads commits
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	result, err := loader.Load(ctx, load.Request{Ref: ref, History: stored})
 	if err != nil {
@@ -41,6 +44,7 @@ func OpenView(ctx context.Context, fsys *vfs.FS, ref layout.Ref, settings env.Se
 func (db *DB) ViewSettings() env.Settings {
 	settings := db.env.Settings
 	settings.Budget, settings.TrackRows, settings.Parity = db.givenBudget, false, 0
+	settings.Packs = db.env.Files.Packs
 	return settings
 }
 

@@ -6,6 +6,7 @@
 //	By which files does a version load?        Store.Route       route.go
 //	Which is the oldest version kept?          Store.Window      window.go
 //	What is each file for?                     Store.Classify    classify.go
+//	What is in a packed commit?                Listing.AddParts  parts.go
 //	How do Spark's checkpoints differ?         Rules             rules.go
 //
 // It makes no request. A [Listing] gives it the names, and whatever lies inside a

@@ -20,6 +20,9 @@ type Listing struct {
 
 	sizes map[layout.File]int64
 	kinds map[layout.Kind]bool
+	parts map[layout.File]bool
+	// unread says why the commit of a version gave no parts.
+	unread map[int64]error
 }
 
 // NewListing takes the sizes of a folder's files by name, and ignores the names that mean nothing there.
@@ -109,6 +112,8 @@ func (l *Listing) Changelog(of Attempt) (layout.File, error) {
 	}
 	file := fileOf(of, layout.Changelog)
 	switch {
+	case IsPacked(of):
+		return file, cmp.Or(l.unread[of.Version], l.lostPart(of))
 	case l.kinds[layout.Changelog]:
 	case l.kinds[layout.Delta] || l.kinds[layout.Snapshot]:
 		file.Kind = layout.Delta

@@ -2,7 +2,7 @@ package history
 
 // Rules holds what differs between the checkpoints that Spark writes and those that
 // package checkpoint writes. Code asks for the rule that it depends on, and never
-// for the writer. The two values are [Spark] and [Holdfast].
+// for the writer. The values are [Spark], [Holdfast] and [HoldfastPacked].
 type Rules struct {
 	// Name is the writer's, to print.
 	Name string
@@ -21,6 +21,11 @@ type Rules struct {
 	// floor is raised before anything below it is deleted. Without that, nothing stops
 	// a running query, and its clean-up of state can be ahead of that of its logs.
 	Fenced bool
+
+	// Packs says that a commit holds its batch's changelogs, and small snapshots. So one
+	// below the floor stays for as long as any store needs it. Spark reads no such
+	// checkpoint, and none of its schema files are written.
+	Packs bool
 
 	// AlwaysLogs says that each version has a changelog, unless it was rewritten.
 	// Spark can switch changelogs off, and then writes a snapshot of each version.
@@ -55,4 +60,9 @@ var (
 		Name: "holdfast", Digests: true, Catalog: true, Fenced: true,
 		AlwaysLogs: true, KeepsSpare: true, PinsSSTs: true, SSTSidecars: true,
 	}
+
+	HoldfastPacked = func(r Rules) Rules {
+		r.Packs = true
+		return r
+	}(Holdfast)
 )

@@ -54,7 +54,7 @@ func (s *Store) Window(r Retention) (Window, error) {
 		if errors.Is(err, ErrUnknown) {
 			continue
 		} else if err != nil {
-			return w, failureToRead(err)
+			return w, FailureToRead(err)
 		}
 		rewritten := r.NothingLost && s.lacksChangelog(attempt)
 		asBase := canStart && (hasSuccessors || rewritten)
@@ -75,11 +75,11 @@ func (s *Store) Window(r Retention) (Window, error) {
 	}
 	// Nothing expires, but the lineage still shows which attempts are lost.
 	_, err := s.Committed(max(1, s.Oldest()))
-	return w, failureToRead(err)
+	return w, FailureToRead(err)
 }
 
-// failureToRead drops the errors that only say where the known history ends.
-func failureToRead(err error) error {
+// FailureToRead drops the errors that only say where the known history ends.
+func FailureToRead(err error) error {
 	if errors.Is(err, ErrBeforeFirst) || errors.Is(err, ErrUnknown) || errors.Is(err, vfs.ErrCorrupt) {
 		return nil
 	}

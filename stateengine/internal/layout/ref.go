@@ -23,7 +23,8 @@ type Ref struct {
 	// and in Spark's checkpoint format v1, which can be read and not extended.
 	ID string `json:"id,omitempty"`
 	// Digest vouches for this version and every one before it. It is empty if
-	// Spark wrote the version.
+	// Spark wrote the version. It is "packed" if the version lies in the commit
+	// of its batch, which has that ID and the digests.
 	Digest string `json:"digest,omitempty"`
 	// Empty says that the store has no rows and no files, as it always has at version 0.
 	Empty bool `json:"empty,omitempty"`
@@ -52,3 +53,9 @@ func CloneRef(r Ref) Ref {
 
 // FileOf returns a version's file of one kind.
 func FileOf(r Ref, kind Kind) File { return File{Version: r.Version, ID: r.ID, Kind: kind} }
+
+// Packed is the Digest of a version whose changelog is a part of its batch's commit.
+const Packed = "packed"
+
+// CommitOf returns the name of the commit that made a version.
+func CommitOf(version int64) string { return CommitEntry(version - 1) }

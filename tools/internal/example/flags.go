@@ -26,8 +26,8 @@ type Command struct {
 	BatchLines int
 	Options    checkpoint.Options
 
-	help, checkpoint, engine string
-	readsFile                bool
+	help, checkpoint, engine, layout string
+	readsFile                        bool
 }
 
 // NewCommand is [NewService] for an example that reads a FILE.
@@ -45,6 +45,7 @@ func NewService(name, help string) *Command {
 	flags.StringVar(&c.checkpoint, "checkpoint", "", "keep the state at this path or `URL`")
 	flags.IntVar(&c.Options.Partitions, "partitions", 0, "keep the state in `N` partitions (default: the checkpoint's, or 4)")
 	flags.StringVar(&c.engine, "engine", "", "run on `rocksdb|memory` (default: rocksdb, in a build that has it)")
+	flags.StringVar(&c.layout, "layout", "", "store batches as `packed|spark`; Spark reads only its own (default: the checkpoint's, or packed)")
 	flags.StringVar(&c.Options.WorkDir, "work-dir", "", "keep the local copy of the state in `DIR`, for the next run too (default: a temporary folder)")
 	flags.BoolVar(&c.Options.ResetTime, "reset-time", false, "take a stored time that is far in the future back to the clock; for one run")
 	cmdline.ParityFlag(flags, &c.Options.Parity)
@@ -70,9 +71,13 @@ func (c *Command) Parse(args []string) error {
 	case c.Flags.Changed("engine"):
 		err = cmdline.OneOf("--engine", c.engine, "rocksdb", "memory")
 	}
+	if err == nil && c.Flags.Changed("layout") {
+		err = cmdline.OneOf("--layout", c.layout, string(checkpoint.Packed), string(checkpoint.Spark))
+	}
 	if err != nil {
 		return exit.Misuse.Errorf("%w", err)
 	}
+	c.Options.Layout = checkpoint.Layout(c.layout)
 	if c.engine == "rocksdb" || (c.engine == "" && rocksdb.Available()) {
 		c.Options.Engine = rocksdb.Engine()
 	}

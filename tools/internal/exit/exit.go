@@ -89,6 +89,7 @@ var statuses = []struct {
 	{checkpoint.ErrBadTime, Failed},
 	{checkpoint.ErrForked, Failed},
 	{checkpoint.ErrPartitions, Failed},
+	{checkpoint.ErrLayout, Failed},
 	{checkpoint.ErrUnfinishedChange, Failed},
 	{checkpoint.ErrBackup, Failed},
 	{checkpoint.ErrVoidEntry, Failed},

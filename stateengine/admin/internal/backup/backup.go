@@ -5,7 +5,8 @@
 // our engine starts on it, and only the same command may go on with it. It gets
 // the query id, the batch's log entries, the offsets before them and those of an
 // uncommitted batch after, the schemas, sources/, and every file that we do not
-// know. One of ours starts a new chain.
+// know. One of ours starts a new chain, unless its commits are packed: those hold
+// the state, and are copied as they are.
 package backup
 
 import (
@@ -35,6 +36,10 @@ type Options struct {
 	// the same for a checkpoint of ours.
 	Schemas map[string][]byte
 	Catalog *catalog.Catalog
+	// Packed gives the destination the packed layout, and is only for a checkpoint of ours.
+	Packed bool
+	// Verbatim leaves packed commits to the StateBuilder, which copies them as they are.
+	Verbatim bool
 	// Backup marks the destination so that no query starts on it.
 	Backup bool
 	// Check, if set, judges the destination once it is whole, while it is still guarded.
@@ -128,16 +133,18 @@ func (d *Destination) write(ctx context.Context, state StateBuilder) error {
 	if err != nil {
 		return err
 	}
-	if commit != nil { // Spark 2.1 has none
+	if commit != nil && !d.opts.Verbatim { // Spark 2.1 has none
 		commit, err = batchlog.DeriveCommit(commit, refs, func(mark *batchlog.CommitMark) {
 			mark.Epoch, mark.Previous = d.Plan.Epoch, ""
-			mark.Offsets = batchlog.Digest(offsets)
+			mark.Offsets, mark.Attempt = batchlog.Digest(offsets), d.Plan.Attempt(d.opts.Packed)
 			// The source's own catalog has the format that its commit keeps.
 			mark.SetCatalog(catalogDigest, d.opts.Catalog != nil && d.opts.Catalog.UsesFormat2())
 		})
 		if err != nil {
 			return err
 		}
+	}
+	if commit != nil {
 		if err := d.putCommit(ctx, commit); err != nil {
 			return err
 		}

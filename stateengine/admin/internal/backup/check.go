@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"path"
 	"slices"
 
 	"github.com/holdfast/holdfast/integrity"
@@ -49,6 +50,9 @@ func (c *copier) verify(ctx context.Context, fsys *vfs.FS, step string) (*verify
 //	shown            10 ... ... ... 25
 func (c *copier) window() *vfs.FS {
 	b := c.Batch
+	if b.Rules().Packs {
+		return c.packedWindow()
+	}
 	from := map[layout.StoreID]int64{}
 	for _, id := range c.Inventory.StoreIDs() {
 		var newest int64
@@ -86,7 +90,7 @@ func (c *copier) findStateFiles(ctx context.Context) ([]stateFile, error) {
 		return nil, err
 	}
 	damagesState := func(f verify.Finding) bool { return f.Severity == verify.Error && isStateFile(f.Path) }
-	if slices.ContainsFunc(verdict.Findings, damagesState) {
+	if slices.ContainsFunc(verdict.Findings, damagesState) && !c.Batch.Rules().Packs { // whose window has all that
 		// The way round may start further back, and later files help to place the blame.
 		if verdict, err = c.verify(ctx, c.FS, "Looking for a way round damage"); err != nil {
 			return nil, err
@@ -110,7 +114,7 @@ func (c *copier) warnOf(findings []verify.Finding) {
 		case isStray(f):
 			c.Logger.Warn("a file that hinders Spark is copied too", "file", f.Path, "harm", f.Message)
 		case f.Severity == verify.Error:
-			c.Logger.Warn("the source has damage that the copy does without", "file", f.Path, "damage", f.Message)
+			c.Logger.Warn("the source has damage that the copy does without", "file", f.File(), "damage", f.Publish().Message)
 		case f.Code == verify.AssumedStateless:
 			c.Logger.Warn("the source has no state, and so neither has the copy; that is right only if the query has no stateful operator")
 		case f.Code == verify.NoChecksum:
@@ -162,6 +166,8 @@ func (c *copier) isAvoidable(f verify.Finding) bool {
 		return false
 	case c.Batch.Rules().Catalog && inventory.CoveredBy(f.Path).Class == layout.ClassSchema:
 		return true // the catalog gives it anew
+	case c.Batch.Rules().Packs && path.Dir(f.Path) == layout.Commits:
+		return f.Path != layout.CommitEntry(c.Batch.Number) || !f.PutsInDoubt() // the route says if it is needed
 	case f.Fix == verify.Restore && f.Code == verify.EditedFile:
 		return true // it is copied as it was before the edit
 	}

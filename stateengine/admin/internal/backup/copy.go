@@ -73,7 +73,8 @@ func (c *copier) run(ctx context.Context, batch *int64) (*Copied, error) {
 	if err := c.chooseBatch(ctx, batch); err != nil {
 		return nil, err
 	}
-	dst, err := Open(ctx, c.Job, c.Source, Options{Backup: c.Sink == nil, Check: c.checkCopy})
+	packed := c.Batch.Rules().Packs
+	dst, err := Open(ctx, c.Job, c.Source, Options{Backup: c.Sink == nil, Packed: packed, Verbatim: packed, Check: c.checkCopy})
 	if err != nil {
 		return nil, err
 	}

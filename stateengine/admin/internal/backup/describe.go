@@ -64,6 +64,8 @@ func (d *Destination) writeCatalog(ctx context.Context) (string, error) {
 	files, err := declared.SparkFiles(cmp.Or(d.opts.Partitions, b.Partitions))
 	if err != nil {
 		return "", err
+	} else if d.opts.Packed {
+		files = nil
 	}
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if err := journal.Put(ctx, d.job.To, name, files[name]); err != nil {

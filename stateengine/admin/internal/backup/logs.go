@@ -28,6 +28,11 @@ func (d *Destination) planLogs() error {
 	if batch > 0 {
 		stage.Build = append(stage.Build, layout.OffsetsEntry(d.src.Inventory.Previous(batch)))
 	}
+	for _, e := range d.src.Inventory.Commits {
+		if d.opts.Verbatim && e.Batch < batch { // any of which a store may load from
+			stage.Build = append(stage.Build, e.Name)
+		}
+	}
 	next, newest := d.src.Inventory.Next(batch), batch
 	switch begun, unusable := d.src.hasUncommitted(); {
 	case unusable != nil:
@@ -114,7 +119,9 @@ func (d *Destination) copyOffsetsEntry(ctx context.Context, e batchlog.Entry[bat
 		data = edited.Original // with the provider that wrote the state
 	}
 	data, err = batchlog.DeriveOffsets(data, partitions, func(o *batchlog.Offsets) {
-		o.Holdfast.Epoch, o.Holdfast.Previous = d.Plan.Epoch, previous
+		if isCommittedAsItIs := d.opts.Verbatim && e.Batch == d.src.Batch.Number; !isCommittedAsItIs {
+			o.Holdfast.Epoch, o.Holdfast.Previous = d.Plan.Epoch, previous
+		}
 	})
 	if err == nil {
 		data, err = batchlog.WithConf(data, d.opts.Conf)
@@ -132,6 +139,9 @@ func (d *Destination) putCommit(ctx context.Context, commit []byte) error {
 		if err := journal.Put(ctx, d.job.To, layout.Floor(batch, int64(d.Plan.Epoch)), nil); err != nil {
 			return err
 		}
+	}
+	if d.opts.Verbatim {
+		return nil
 	}
 	return journal.Put(ctx, d.job.To, layout.CommitEntry(batch), commit)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/holdfast/holdfast/stateengine/admin/internal/inventory"
 	"github.com/holdfast/holdfast/stateengine/admin/internal/verify"
+	"github.com/holdfast/holdfast/stateengine/internal/batchlog"
 	"github.com/holdfast/holdfast/stateengine/internal/history"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/stateengine/internal/storage/snapshot"
@@ -26,6 +27,9 @@ type stateFile struct {
 	// lineage is set for the newest changelog of one of Spark's in format v2. It
 	// has the ancestors back to where the copy starts.
 	lineage []history.Attempt
+	// commit is set for a packed commit that is written again, without its flawed parts.
+	commit *batchlog.Commit
+	flawed map[string]bool
 }
 
 // A router picks the files of a batch, along the routes that the model finds round damage.
@@ -33,10 +37,12 @@ type router struct {
 	Source
 	flawed map[string]bool
 	files  []stateFile
+	// commits has the versions of which some part is taken.
+	commits map[int64]bool
 }
 
 func (c *copier) route(result *verify.Result, flawed map[string]bool) ([]stateFile, error) {
-	r := &router{Source: Source{result.Inventory, c.Batch}, flawed: flawed}
+	r := &router{Source: Source{result.Inventory, c.Batch}, flawed: flawed, commits: map[int64]bool{}}
 	verdicts := map[layout.StoreID]*verify.Store{}
 	for _, s := range result.Stores {
 		verdicts[s.ID] = s
@@ -49,6 +55,9 @@ func (c *copier) route(result *verify.Result, flawed map[string]bool) ([]stateFi
 				return nil, fmt.Errorf("batch %d cannot be copied: %w", r.Batch.Number, cause)
 			}
 		}
+	}
+	if r.Batch.Rules().Packs {
+		r.addCommits(result.Stores)
 	}
 	for _, f := range result.Inventory.Files {
 		if f.Class == layout.ClassArchivedLog {
@@ -88,14 +97,14 @@ func (r *router) addStore(s *verify.Store, ref layout.Ref) bool {
 		v := s.Versions[version]
 		for _, f := range v.Snapshots {
 			if r.isUsable(s, f) {
-				r.add(f.Name, f.Kind == layout.Snapshot)
+				r.addVersioned(f)
 				for _, sst := range f.Meta.SSTs {
 					r.add(sst.In(s.Dir), false)
 				}
 			}
 		}
 		if v.Changelog != nil && r.isUsable(s, v.Changelog) {
-			r.add(v.Changelog.Name, true)
+			r.addVersioned(v.Changelog)
 			if v == head && ref.ID != "" && !r.Inventory.Rules.Digests {
 				r.files[len(r.files)-1].lineage = lineage
 			}
@@ -125,6 +134,14 @@ func (r *router) routeStart(s *verify.Store, version int64) (int64, bool) {
 func (r *router) isUsable(s *verify.Store, f *verify.File) bool {
 	isFlawed := func(sst snapshot.SST) bool { return r.flawed[sst.In(s.Dir)] }
 	return !f.Bad && !r.flawed[f.Name] && !slices.ContainsFunc(f.Meta.SSTs, isFlawed)
+}
+
+func (r *router) addVersioned(f *verify.File) {
+	if f.Part {
+		r.commits[f.Version] = true
+	} else {
+		r.add(f.Name, f.Kind != layout.Zip && f.Kind != layout.Hfsnap)
+	}
 }
 
 // add takes a file with its sidecar. For want of one, a file of records takes

@@ -56,6 +56,9 @@ func (c *copier) removeOtherState(ctx context.Context, files []stateFile) error 
 }
 
 func (c *copier) copyStateFile(ctx context.Context, f stateFile) error {
+	if f.commit != nil {
+		return c.repack(ctx, f)
+	}
 	if f.stampOnly {
 		if err := c.checkStamp(ctx, f.name); err != nil {
 			return stored.Listed(f.name, err)

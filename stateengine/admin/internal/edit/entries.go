@@ -177,7 +177,11 @@ func (e *editor) rewriteCommit(ctx context.Context, name string, was *batchlog.C
 	if err == nil {
 		data, err = batchlog.RewriteCommit(data, edit)
 	}
-	return journal.File{Name: name, Data: data}, err
+	file := journal.File{Name: name, Data: data}
+	if index := was.Pack; index != nil {
+		file.Keeps = []journal.Range{{Offset: index.HeadSize(), Size: index.Size - index.HeadSize()}}
+	}
+	return file, err
 }
 
 // movedDescriptions has a new checkpoint's operator metadata name its own schemas.

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/stateengine/admin/internal/verify"
+	"github.com/holdfast/holdfast/stateengine/internal/history"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/stateengine/internal/storage/sweep"
 	"github.com/holdfast/holdfast/vfs"
@@ -55,8 +56,9 @@ type collector struct {
 	Job
 	*verify.Result
 
-	kept  []int64
-	notes []string
+	kept    []int64
+	windows map[layout.StoreID]history.Window
+	notes   []string
 	// young has the files that were written after cutoff, and spared counts those of
 	// them that stay for that reason alone.
 	cutoff time.Time

@@ -31,6 +31,7 @@ const (
 // markers find the garbage, in this order. Each may ask what those before it have marked.
 // It marks a file for one of the collector's steps, and deleteSteps has the order of those.
 var markers = []func(*collector, context.Context) error{
+	(*collector).findWindows,
 	(*collector).markLogs,
 	(*collector).markQuarantine,
 	(*collector).markDropped,
@@ -44,8 +45,14 @@ func (c *collector) markLogs(context.Context) error {
 	if len(c.kept) == 0 {
 		return nil
 	}
+	oldestCommit := c.kept[0]
+	if c.Inventory.Rules.Packs { // where each store loads from the commits since its base
+		for _, window := range c.windows {
+			oldestCommit = min(oldestCommit, window.Base-1)
+		}
+	}
 	for _, e := range c.Inventory.Commits {
-		if e.Batch < c.kept[0] {
+		if e.Batch < oldestCommit {
 			c.mark(&c.entries, e.Name, OldLogEntry)
 		}
 	}
@@ -58,8 +65,9 @@ func (c *collector) markLogs(context.Context) error {
 	return nil
 }
 
-// markStores leaves whole any store that no kept batch has: nothing says what it is.
-func (c *collector) markStores(context.Context) error {
+// findWindows says how far back each store of a kept batch stays.
+func (c *collector) findWindows(context.Context) (err error) {
+	c.windows = map[layout.StoreID]history.Window{}
 	keepFrom := map[layout.StoreID]int64{}
 	for _, number := range slices.Backward(c.kept) {
 		b := c.Inventory.At(number)
@@ -70,10 +78,26 @@ func (c *collector) markStores(context.Context) error {
 		}
 	}
 	for _, s := range c.Stores {
-		if version, kept := keepFrom[s.ID]; kept {
-			if err := c.markStore(s, version); err != nil {
-				return err
-			}
+		version, kept := keepFrom[s.ID]
+		if !kept {
+			continue
+		}
+		c.windows[s.ID], err = s.History.Window(history.Retention{
+			KeepFrom: version, NothingLost: true,
+			Sound: func(snapshot layout.File, _ history.Attempt, _ bool) (bool, error) { return !s.File(snapshot).Bad, nil },
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// markStores leaves whole any store that no kept batch has: nothing says what it is.
+func (c *collector) markStores(context.Context) error {
+	for _, s := range c.Stores {
+		if window, kept := c.windows[s.ID]; kept {
+			c.markStore(s, window)
 		}
 	}
 	return nil
@@ -84,14 +108,7 @@ var kindOf = map[sweep.Stage]Kind{
 	sweep.LostAttempts: OtherAttempt, sweep.Snapshots: OldVersion, sweep.Changelogs: OldVersion, sweep.Pins: StalePin, sweep.SSTs: OrphanSST,
 }
 
-func (c *collector) markStore(s *verify.Store, keepFrom int64) error {
-	window, err := s.History.Window(history.Retention{
-		KeepFrom: keepFrom, NothingLost: true,
-		Sound: func(snapshot layout.File, _ history.Attempt, _ bool) (bool, error) { return !s.File(snapshot).Bad, nil },
-	})
-	if err != nil {
-		return err
-	}
+func (c *collector) markStore(s *verify.Store, window history.Window) {
 	roots := s.Roots(nil)
 	roots.Quarantined = c.quarantinedSSTs[s.Dir]
 	items, unread := s.History.Classify(window, roots)
@@ -110,7 +127,6 @@ func (c *collector) markStore(s *verify.Store, keepFrom int64) error {
 		}
 		c.mark(&c.stages[stage], item.Name, kindOf[stage])
 	}
-	return nil
 }
 
 // sweptFolders are where a backend's own temporary files are removed. sources/ is not.

@@ -41,7 +41,9 @@ func (c *collector) sweep(ctx context.Context) error {
 }
 
 func (c *collector) deleteSteps(ctx context.Context, s *sweep.Sweeper) error {
-	if c.Inventory.Rules.Fenced && len(c.entries) > 0 {
+	// A packed commit may stay when its batch goes, so only the floor may show that it has.
+	dropsBatches := len(c.entries) > 0 || (len(c.kept) > 0 && c.kept[0] > c.Inventory.Finished()[0])
+	if c.Inventory.Rules.Fenced && dropsBatches {
 		if err := s.MayProceed(ctx); err != nil {
 			return err
 		} else if err := s.Epoch.RaiseFloor(ctx, c.FS, c.kept[0]); err != nil {

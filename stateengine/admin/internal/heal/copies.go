@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast/holdfast/stateengine/admin/internal/inventory"
 	"github.com/holdfast/holdfast/stateengine/admin/internal/journal"
 	"github.com/holdfast/holdfast/stateengine/admin/internal/verify"
+	"github.com/holdfast/holdfast/stateengine/internal/batchlog"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/vfs"
 )
@@ -91,6 +92,15 @@ func (c *secondCopy) isOfHistory(own *inventory.Inventory, file inventory.File) 
 
 func (c *secondCopy) entryFits(own *inventory.Inventory, name string) bool {
 	batch, _ := layout.NumberOf(name)
+	if theirs := c.PackedCommit(batch + 1); theirs != nil && name == layout.CommitEntry(batch) {
+		// Its parts may be damaged under a sound head, and stores load from below the floor.
+		// Whether it is the commit that the next one follows shows in the verdict afterwards.
+		if ours := own.PackedCommit(batch + 1); ours != nil {
+			return ours.Digest == theirs.Digest || !isFollowed(own, ours)
+		} else if batch < own.Floor {
+			return true
+		}
+	}
 	if provesItself(own, name, batch) || batch > c.shared || batch < own.Floor {
 		return false
 	}
@@ -103,6 +113,12 @@ func (c *secondCopy) entryFits(own *inventory.Inventory, name string) bool {
 	// Logs that stop short of the state would be a rewind that nobody has asked for.
 	planned, _ := own.Offsets.Newest()
 	return max(planned, c.shared) >= newestBatch(own)
+}
+
+// isFollowed reports whether a packed commit is the newest, or the one that the next names.
+func isFollowed(s *inventory.Inventory, commit *batchlog.Commit) bool {
+	next := s.PackedCommit(commit.Pack.Version + 1)
+	return next == nil || next.Holdfast.Previous == commit.Digest
 }
 
 // provesItself reports whether an entry is one of ours, and passes its own checksum.

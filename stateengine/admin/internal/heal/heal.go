@@ -126,7 +126,7 @@ func (r *Rehearsal) named() (names []string) {
 		if f.Severity == verify.Info || f.Code == verify.OverLimit {
 			continue
 		}
-		switch file := inventory.CoveredBy(f.Path); file.Class {
+		switch file := inventory.CoveredBy(f.File()); file.Class {
 		case layout.ClassUnknown, layout.ClassStray, layout.ClassTemp:
 		default:
 			names = append(names, file.Name)
@@ -189,7 +189,7 @@ func (r *Rehearsal) healAll(ctx context.Context, names []string) error {
 // isUnreadable reports whether the verdict says already that a file cannot be read.
 func (r *Rehearsal) isUnreadable(name string) bool {
 	return slices.ContainsFunc(r.Verdict.Findings, func(f verify.Finding) bool {
-		return f.Code == verify.Unreadable && f.Path == name
+		return f.Code == verify.Unreadable && f.File() == name
 	})
 }
 
@@ -226,7 +226,7 @@ func (r *Rehearsal) heal(ctx context.Context, name string) (healedFile, error) {
 func (r *Rehearsal) isSuspect(name string) bool {
 	return slices.ContainsFunc(r.Verdict.Findings, func(f verify.Finding) bool {
 		inOffsets := path.Dir(name) == layout.Offsets && path.Dir(f.Path) == layout.Offsets
-		return f.Severity == verify.Error && (f.Path == name || inOffsets)
+		return f.Severity == verify.Error && (f.File() == name || inOffsets)
 	})
 }
 

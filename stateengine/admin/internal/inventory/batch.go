@@ -123,7 +123,10 @@ func (s Store) ID(partition int) layout.StoreID {
 // Rules returns those of the batch's own writer. They differ from the inventory's
 // if Spark has gone on with a checkpoint of ours, or if the commit is lost.
 func (b *Batch) Rules() history.Rules {
-	if b.Commit != nil && b.Commit.Holdfast != nil {
+	switch {
+	case b.Commit != nil && b.Commit.Pack != nil:
+		return history.HoldfastPacked
+	case b.Commit != nil && b.Commit.Holdfast != nil:
 		return history.Holdfast
 	}
 	return history.Spark

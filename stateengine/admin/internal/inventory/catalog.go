@@ -43,7 +43,7 @@ func (inv *Inventory) describeFromCatalog(b *Batch) {
 	refs, _ := b.Commit.Refs() // parsing has tried it
 	declared, name := inv.catalogs[mark.Catalog].Stores, layout.Catalog(mark.Catalog)
 	for _, marked := range mark.Stores {
-		n := len(marked.Partitions)
+		n := marked.Count()
 		store := Store{Operator: marked.Operator, Name: marked.Name, Partitions: n, Refs: refs[:n:n], SchemaErr: inv.Fault(name)}
 		refs = refs[n:]
 		store.HasFamilies = n > 0 && len(store.Refs[0].Families) > 0

@@ -50,6 +50,7 @@ type Inventory struct {
 	fsys      *vfs.FS
 	listed    []string // the log entries, with those that were gone when read
 	stores    map[layout.StoreID][]File
+	packed    []*batchlog.Commit     // by ascending batch
 	operators map[int][]metadataFile // oldest first
 	schemas   map[string]schemafile.File
 	catalogs  map[string]catalog.Catalog
@@ -85,6 +86,7 @@ func takeOnce(ctx context.Context, fsys *vfs.FS) (*Inventory, error) {
 			return nil, err
 		}
 	}
+	inv.findPacked()
 	inv.Rules = inv.findRules()
 	inv.Newer = inv.unknownSetting()
 	if inv.Newer != nil {
@@ -100,6 +102,9 @@ func takeOnce(ctx context.Context, fsys *vfs.FS) (*Inventory, error) {
 // findRules goes by the sound log entries. Without any, a catalog shows that the checkpoint is ours.
 func (inv *Inventory) findRules() history.Rules {
 	anySound := inv.Offsets.HasSoundAfter(-1) || inv.Commits.HasSoundAfter(-1)
+	if len(inv.packed) > 0 && inv.newestSoundCommit().Pack != nil {
+		return history.HoldfastPacked
+	}
 	if len(inv.Marks()) > 0 || (!anySound && len(inv.Under(layout.Schemas)) > 0) {
 		return history.Holdfast
 	}

@@ -112,7 +112,9 @@ const LogsLost = "offsets/ and commits/ are missing or empty, and the checkpoint
 // LostLogs returns the damage of having state, and no entry in either log.
 func (inv *Inventory) LostLogs() error {
 	hasEntries := len(inv.Offsets.Batches())+len(inv.Commits.Batches()) > 0
-	if hasEntries || len(inv.stores) == 0 || inv.Rewinds.ToStart() || inv.diedInFirstRealTimeBatch() {
+	// A catalog follows the first offsets entry, and is all that may be left of the packed layout.
+	hadState := len(inv.stores) > 0 || len(inv.Under(layout.Schemas)) > 0
+	if hasEntries || !hadState || inv.Rewinds.ToStart() || inv.diedInFirstRealTimeBatch() {
 		return nil
 	}
 	return stored.Corruptf(layout.Offsets, LogsLost)

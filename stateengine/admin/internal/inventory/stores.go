@@ -8,7 +8,7 @@ import (
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 )
 
-// Listing returns the files of a store's folder, or of its folder of pins, for package history.
+// Listing returns the files and the parts of a store, or the files in its folder of pins, for package history.
 func (inv *Inventory) Listing(dir string) *history.Listing {
 	sizes := map[string]int64{}
 	for _, f := range inv.Under(dir) {
@@ -16,7 +16,11 @@ func (inv *Inventory) Listing(dir string) *history.Listing {
 			sizes[f.Name] = f.Size
 		}
 	}
-	return history.NewListing(dir, sizes)
+	listing := history.NewListing(dir, sizes)
+	if id, isStore := layout.ParseStoreDir(dir); isStore && len(inv.packed) > 0 {
+		listing.AddParts(inv.partsOf(id)...)
+	}
+	return listing
 }
 
 // Roots returns a store's SSTs and pins. What the pins and the zips name is for the caller to add.

@@ -32,18 +32,23 @@ func (j *Job) writeElsewhere(ctx context.Context, p *Plan, steps Steps) error {
 		return err
 	}
 	return j.Runner(fill).Apply(ctx, func(ctx context.Context) error {
-		if err := Each(ctx, j.Parallel, others, j.CopyFile); err != nil {
+		first, last := others, entries
+		if inv.Rules.Packs { // whose commits hold the state that a build reads
+			first, last = slices.Concat(others, entries), nil
+		}
+		if err := Each(ctx, j.Parallel, first, j.CopyFile); err != nil {
 			return err
 		}
+		build := func(ctx context.Context) error { return steps.Build(ctx, j.To, fill) }
 		for _, stage := range p.Stages {
-			if err := stage.create(ctx, j.To, func(ctx context.Context) error { return steps.Build(ctx, j.To, fill) }); err != nil {
+			if err := stage.create(ctx, j.To, build, func(f File) File { return f.Replacing(j.FS, f.Name) }); err != nil {
 				return err
 			}
 		}
 		if err := CheckStill(ctx, inv); err != nil {
 			return err
 		}
-		return Each(ctx, j.Parallel, entries, j.CopyFile)
+		return Each(ctx, j.Parallel, last, j.CopyFile)
 	})
 }
 

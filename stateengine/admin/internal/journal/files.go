@@ -111,25 +111,35 @@ func (f File) writeTo(ctx context.Context, fsys *vfs.FS, w io.Writer) error {
 		return err
 	}
 	for _, tail := range f.Tails {
-		r, err := fsys.OpenRange(ctx, tail.Name, tail.Offset, -1)
-		if err != nil {
+		if err := copyRange(ctx, w, fsys, tail.Name, Range{tail.Offset, -1}); err != nil {
 			return err
 		}
-		_, err = r.WriteTo(w)
-		if err = errors.Join(err, r.Close()); err != nil {
+	}
+	for _, kept := range f.Keeps {
+		if err := copyRange(ctx, w, f.oldFS.Unchecked(), f.oldName, kept); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+func copyRange(ctx context.Context, w io.Writer, fsys *vfs.FS, name string, bytes Range) error {
+	r, err := fsys.OpenRange(ctx, name, bytes.Offset, bytes.Size)
+	if err != nil {
+		return err
+	}
+	_, err = r.WriteTo(w)
+	return errors.Join(err, r.Close())
+}
+
 // Put creates a file with no sidecar, for a [Builder] that knows its bytes only
 // late. The same bytes may be there already; others mean that the logs have moved.
 func Put(ctx context.Context, fsys *vfs.FS, name string, data []byte) error {
-	return put(ctx, fsys, File{Name: name, Data: data})
+	return File{Name: name, Data: data}.Put(ctx, fsys)
 }
 
-func put(ctx context.Context, fsys *vfs.FS, f File) error {
+// Put is the function Put for any file of a plan.
+func (f File) Put(ctx context.Context, fsys *vfs.FS) error {
 	if isEntry(f.Name) {
 		if err := limit.Of(fsys).LogEntry.CheckFile(f.Name, int64(len(f.Data))); err != nil {
 			return err

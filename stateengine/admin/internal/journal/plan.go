@@ -31,6 +31,7 @@ import (
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/stateengine/internal/storage/fence"
 	"github.com/holdfast/holdfast/stateengine/internal/storage/stored"
+	"github.com/holdfast/holdfast/vfs"
 )
 
 // ErrRefused reports a change that would not be safe.
@@ -106,6 +107,24 @@ type File struct {
 	Data []byte `json:"data"`
 	// Tails follow Data. They are for a file too large to lie in the plan.
 	Tails []Tail `json:"tails,omitempty"`
+	// Keeps follow Data too. They are ranges of the file that this one replaces.
+	Keeps []Range `json:"keeps,omitempty"`
+
+	// Where that file is by the time that this one is written.
+	oldFS   *vfs.FS
+	oldName string
+}
+
+// A Range is some bytes of a file.
+type Range struct {
+	Offset int64 `json:"offset"`
+	Size   int64 `json:"size"`
+}
+
+// Replacing says where the file's Keeps are read from.
+func (f File) Replacing(fsys *vfs.FS, name string) File {
+	f.oldFS, f.oldName = fsys, name
+	return f
 }
 
 // A Tail is a file that the plan leaves alone, from an offset to its end.
@@ -191,6 +210,14 @@ func (p *Plan) Files() (created, quarantined []string) {
 // run of the plan gives a version the same one.
 func (p *Plan) UUID(name string) string {
 	return uuid.NewSHA1(uuid.NameSpaceOID, []byte(p.ID+"/"+name)).String()
+}
+
+// Attempt returns that of a commit which the plan writes. It is empty unless the commit is packed.
+func (p *Plan) Attempt(packed bool) string {
+	if !packed {
+		return ""
+	}
+	return p.UUID(layout.Commits)
 }
 
 // DetailsOf decodes a plan's Details.

@@ -217,12 +217,13 @@ func (r *Run) step(ctx context.Context, to progress, build Builder) error {
 	if err != nil {
 		return err
 	}
-	return stage.create(ctx, fsys, build)
+	return stage.create(ctx, fsys, build, func(f File) File { return f.Replacing(r.FS, r.inQuarantine(stage, f.Name)) })
 }
 
-func (s Stage) create(ctx context.Context, fsys *vfs.FS, build Builder) error {
+// create has locate say where the file is that each new one replaces.
+func (s Stage) create(ctx context.Context, fsys *vfs.FS, build Builder, locate func(File) File) error {
 	for _, file := range s.Put {
-		if err := put(ctx, fsys, file); err != nil {
+		if err := locate(file).Put(ctx, fsys); err != nil {
 			return err
 		}
 	}

@@ -155,7 +155,7 @@ func (r *Run) removeCreated(ctx context.Context, stage Stage) error {
 	fsys := r.fsOf(stage)
 	for _, file := range stage.Put {
 		// Other bytes are a query's, or the original that an earlier run put back.
-		ours, err := file.isStored(ctx, fsys)
+		ours, err := file.Replacing(r.FS, r.inQuarantine(stage, file.Name)).isStored(ctx, fsys)
 		if ours {
 			err = fsys.Remove(ctx, file.Name)
 		}

@@ -35,7 +35,7 @@ type Reader struct {
 	// Final forbids another attempt. Set it once some of the result has been handed on.
 	Final bool
 
-	views   *stateengine.ViewOptions
+	views   task.Views
 	batches []*inventory.Batch // that the attempt reads
 }
 
@@ -45,10 +45,11 @@ func Run(ctx context.Context, fsys *vfs.FS, opts task.Options, attempt func(cont
 	if err != nil {
 		return err
 	}
-	views, err := task.ViewOptions(opts)
+	views, err := task.NewViews(opts)
 	if err != nil {
 		return err
 	}
+	defer views.Close()
 	// Each view has a context of its own, which the caller's would otherwise keep.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -159,7 +160,7 @@ func (r *Reader) checkCount(b *inventory.Batch) error {
 // OpenView opens a version, and lists the store again if a file goes meanwhile.
 func (r *Reader) OpenView(ctx context.Context, ref stateengine.Ref) (view *stateengine.View, err error) {
 	for range Attempts {
-		view, err = stateengine.OpenView(ctx, r.FS, ref, r.views)
+		view, err = r.views.Open(ctx, r.FS, ref)
 		again := errors.Is(err, vfs.ErrChanged)
 		if errors.Is(err, vfs.ErrCorrupt) {
 			// A listing can miss both a new snapshot and the files that it replaced.

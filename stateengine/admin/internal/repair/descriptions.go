@@ -148,6 +148,8 @@ func (p *planner) describeFromCatalog(b *inventory.Batch) error {
 	implied, err := declared.SparkFiles(b.Partitions)
 	if err != nil {
 		return err
+	} else if b.Rules().Packs {
+		implied = nil
 	}
 	for _, f := range p.inv.Files {
 		describes := f.Class == layout.ClassSchema || f.Class == layout.ClassOperatorMetadata

@@ -147,7 +147,7 @@ func (p *planner) cutEarlier() {
 	damagedEarlier := false
 	for f, number := range entryErrors(p.verdict) {
 		if number < p.first {
-			p.quarantine[f.Path] = true
+			p.leaveBehind(f.Path)
 			damagedEarlier = true
 		}
 	}
@@ -156,8 +156,9 @@ func (p *planner) cutEarlier() {
 	} else if !damagedEarlier {
 		return
 	}
+	oldestCommit := p.oldestCommit()
 	for _, e := range p.inv.Commits {
-		if e.Batch < p.first {
+		if e.Batch < oldestCommit {
 			p.quarantine[e.Name] = true
 		}
 	}

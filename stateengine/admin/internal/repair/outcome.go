@@ -15,7 +15,7 @@ func (p *planner) checkOutcome() error {
 			ended = append(ended, f)
 		case f.Severity == verify.Error:
 			left = append(left, f)
-			p.details.Unrepaired = append(p.details.Unrepaired, f.Path)
+			p.details.Unrepaired = append(p.details.Unrepaired, f.File())
 		case f.Code != verify.AssumedStateless:
 			continue
 		}
@@ -45,7 +45,7 @@ func objection(ended, left []verify.Finding, rewinds, elsewhere bool) string {
 	case len(left) == 0, useful && !elsewhere:
 		return ""
 	case damage >= 0:
-		return left[damage].Path + " cannot be rebuilt; restore it from a copy"
+		return left[damage].File() + " cannot be rebuilt; restore it from a copy"
 	}
-	return left[0].Path + " is as the program wrote it; correct the program, or its declaration of the store"
+	return left[0].File() + " is as the program wrote it; correct the program, or its declaration of the store"
 }

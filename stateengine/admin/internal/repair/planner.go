@@ -33,6 +33,7 @@ type planner struct {
 	build      []string
 	resolved   map[string]bool // paths that are not quarantined, and whose errors the plan ends
 
+	commitsInUse map[int64]bool // see loadsFrom
 	// endsFindings says that the plan ends some error or warning.
 	endsFindings bool
 }
@@ -58,6 +59,9 @@ func (p *planner) run(ctx context.Context) error {
 	for _, store := range p.verdict.Stores {
 		p.repairStore(store)
 		p.dropSSTs(store)
+	}
+	if err := p.repackCommits(ctx); err != nil {
+		return err
 	}
 	if err := p.repairDescriptions(); err != nil {
 		return err

@@ -2,8 +2,8 @@ package repair
 
 import (
 	"context"
+	"log/slog"
 
-	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/admin/internal/journal"
 	"github.com/holdfast/holdfast/stateengine/admin/internal/snapwrite"
 	"github.com/holdfast/holdfast/stateengine/admin/internal/task"
@@ -30,11 +30,14 @@ func (r *steps) Build(ctx context.Context, fsys *vfs.FS, plan *journal.Plan) err
 		return err
 	}
 	defer writer.Close()
-	opts, err := task.ViewOptions(r.Options)
+	quiet := r.Options
+	quiet.Logger = slog.New(slog.DiscardHandler) // the verdict has told of the damage
+	views, err := task.NewViews(quiet)
 	if err != nil {
 		return err
 	}
-	opts.DisableRepair, opts.Logger = true, nil // the verdict has told of the damage
+	defer views.Close()
+	views.DisableRepair = true
 	// One store's snapshots are built in turn, as each is read from the one before.
 	var stores [][]layout.Ref
 	for i, ref := range r.details.Rebuild {
@@ -45,7 +48,7 @@ func (r *steps) Build(ctx context.Context, fsys *vfs.FS, plan *journal.Plan) err
 	}
 	return journal.Each(ctx, r.Parallel, stores, func(ctx context.Context, refs []layout.Ref) error {
 		for _, ref := range refs {
-			if err := rebuildOne(ctx, fsys, writer, ref, opts); err != nil {
+			if err := rebuildOne(ctx, fsys, writer, ref, views); err != nil {
 				return err
 			}
 		}
@@ -53,8 +56,8 @@ func (r *steps) Build(ctx context.Context, fsys *vfs.FS, plan *journal.Plan) err
 	})
 }
 
-func rebuildOne(ctx context.Context, fsys *vfs.FS, writer *snapwrite.Writer, ref layout.Ref, opts *stateengine.ViewOptions) error {
-	view, err := stateengine.OpenView(ctx, fsys, ref, opts)
+func rebuildOne(ctx context.Context, fsys *vfs.FS, writer *snapwrite.Writer, ref layout.Ref, views task.Views) error {
+	view, err := views.Open(ctx, fsys, ref)
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@
 //     before it goes, as retention would have taken it (timeline.go).
 //  3. What is quarantined: whatever lies outside those batches, and each damaged file
 //     that they do not need (logs.go, stores.go, descriptions.go, sources.go, files.go).
+//     A packed commit is written again without its damaged parts (packed.go).
 //  4. What is written: a snapshot only where Spark cannot do without it, and otherwise
 //     only what other files prove (the same files).
 //  5. Whether that is of use: a plan that would leave the query broken is refused (outcome.go).

@@ -102,8 +102,7 @@ func entryErrors(verdict *verify.Result) iter.Seq2[verify.Finding, int64] {
 	return func(yield func(verify.Finding, int64) bool) {
 		for _, f := range verdict.Findings {
 			_, number, isEntry := layout.ParseEntry(f.Path)
-			isDamage := f.Severity == verify.Error && f.Fix != verify.Restore
-			if isEntry && isDamage && !yield(f, number) {
+			if isEntry && f.PutsInDoubt() && !yield(f, number) {
 				return
 			}
 		}

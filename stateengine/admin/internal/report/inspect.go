@@ -12,6 +12,7 @@ import (
 	"github.com/holdfast/holdfast/stateengine/admin/internal/inventory"
 	"github.com/holdfast/holdfast/stateengine/admin/internal/reader"
 	"github.com/holdfast/holdfast/stateengine/admin/internal/task"
+	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	"github.com/holdfast/holdfast/stateengine/internal/history"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/stateengine/internal/row/staterow"
@@ -151,6 +152,10 @@ func (in *inspector) describeSettings(b *inventory.Batch) {
 	rules := rulesOf(in.Inventory, b)
 	in.Writer, in.Format, in.Encoding = rules.Name, 1, "unsaferow"
 	in.Provider, in.Codec, in.Partitions = string(b.Provider), b.Codec, b.Partitions
+	in.Layout = checkpoint.Spark
+	if rules.Packs {
+		in.Layout = checkpoint.Packed
+	}
 	if b.FormatV2 || rules.Digests {
 		in.Format = 2
 	}

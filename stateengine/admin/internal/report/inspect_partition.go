@@ -61,6 +61,12 @@ func (in *inspector) classify(ctx context.Context, id layout.StoreID, latest int
 	if err != nil {
 		return err
 	}
+	for _, part := range store.Files {
+		if size := store.Size(part); store.IsPart(part) && size > 0 {
+			p.StoredBytes += size
+			p.written = append(p.written, inventory.File{Size: size, Parsed: layout.Parsed{File: part}})
+		}
+	}
 	roots, err := in.readRoots(ctx, files, id, p)
 	if err != nil {
 		return err
@@ -68,6 +74,7 @@ func (in *inspector) classify(ctx context.Context, id layout.StoreID, latest int
 	items, _ := store.Classify(history.Window{}, roots)
 	for _, item := range items {
 		switch {
+		case store.IsPart(item.File) && (item.Role == history.LostAttempt || store.Size(item.File) == 0):
 		case item.Role == history.LostAttempt:
 			p.garbage[item.Name] = "other-attempt"
 		case item.Role == history.Orphan:
@@ -93,7 +100,11 @@ func (in *inspector) trace(ctx context.Context, files stored.Files, id layout.St
 	for _, attempt := range commits.Named {
 		named[attempt.Version] = true
 	}
+	listing := in.Inventory.Listing(id.String())
 	lineages := func(log history.Step) ([]history.Attempt, error) {
+		if listing.IsPart(log.File) {
+			return in.Inventory.LineageOf(id, log.Version), nil
+		}
 		if log.ID == "" || named[log.Version-1] {
 			return nil, history.ErrUnknown
 		}
@@ -103,7 +114,7 @@ func (in *inspector) trace(ctx context.Context, files stored.Files, id layout.St
 		}
 		return lineage, err
 	}
-	store, _, err := history.Trace(in.Inventory.Listing(id.String()), lineages, commits)
+	store, _, err := history.Trace(listing, lineages, commits)
 	return store, err
 }
 

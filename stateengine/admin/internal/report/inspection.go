@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"slices"
 	"time"
+
+	"github.com/holdfast/holdfast/stateengine/checkpoint"
 )
 
 // An Inspection describes a checkpoint. Its strings are as they were stored, so
@@ -13,12 +15,13 @@ type Inspection struct {
 	QueryID string `json:"queryId"`
 	// These are as of the latest batch. Writer is "spark" or "holdfast", Format
 	// is 1 or 2, Provider is "rocksdb" or "hdfs", and Encoding "unsaferow" or "avro".
-	Writer     string `json:"writer"`
-	Format     int    `json:"format"`
-	Provider   string `json:"provider"`
-	Codec      string `json:"codec"`
-	Encoding   string `json:"encoding"`
-	Partitions int    `json:"partitionCount"` // 0 if nothing tells
+	Writer     string            `json:"writer"`
+	Format     int               `json:"format"`
+	Layout     checkpoint.Layout `json:"layout"`
+	Provider   string            `json:"provider"`
+	Codec      string            `json:"codec"`
+	Encoding   string            `json:"encoding"`
+	Partitions int               `json:"partitionCount"` // 0 if nothing tells
 
 	LatestBatch *int64      `json:"latestBatch"` // as in admin.Report
 	Batches     []BatchInfo `json:"batches"`     // each that has a log entry, ascending

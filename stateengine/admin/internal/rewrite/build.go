@@ -89,9 +89,9 @@ func (j *job) rowsOf(bucket int) snapwrite.Rows {
 
 // compare loads a new version from the storage, as any reader would.
 func (j *job) compare(ctx context.Context, dst *vfs.FS, ref layout.Ref, split tally) error {
-	opts := *j.views
-	opts.Lazy = true // the scan reads it all
-	view, err := stateengine.OpenView(ctx, dst, ref, &opts)
+	views := j.views
+	views.Lazy = true // the scan reads it all
+	view, err := views.Open(ctx, dst, ref)
 	if err != nil {
 		return err
 	}

@@ -2,14 +2,17 @@ package rewrite
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/admin/internal/inventory"
 	"github.com/holdfast/holdfast/stateengine/admin/internal/journal"
+	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	"github.com/holdfast/holdfast/stateengine/internal/batchlog"
 	"github.com/holdfast/holdfast/stateengine/internal/format"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
+	"github.com/holdfast/holdfast/stateengine/internal/local/kv"
 	"github.com/holdfast/holdfast/stateengine/internal/row/staterow"
 	"github.com/holdfast/holdfast/stateengine/internal/storage/stored"
 )
@@ -51,6 +54,22 @@ func (j *job) checkConversion() error {
 	return nil
 }
 
+// checkLayout refuses a conversion to another layout that has nothing to convert.
+//
+// It leaves the earlier batches behind too. Each layout's retention knows only its own files.
+func (j *job) checkLayout() error {
+	switch rules := j.batch.Rules(); {
+	case j.Layout == "":
+	case !rules.Catalog:
+		return journal.Refusef("this checkpoint is Spark's, and Spark reads no other layout")
+	case rules.Packs == j.Packed:
+		return journal.Refusef("the checkpoint has the layout %s already", j.Layout)
+	case j.Layout == checkpoint.Spark && j.Format.Kind != layout.Zip && len(j.batch.Operators) > 0:
+		return fmt.Errorf("Spark reads only RocksDB's snapshots, so this needs that engine: %w", kv.ErrNotLinked) //nolint:staticcheck // a name
+	}
+	return nil
+}
+
 // newConf returns the settings that the new state's offsets must record.
 func (j *job) newConf() map[string]string {
 	if !j.ToRocksDB {
@@ -69,7 +88,8 @@ func (j *job) replacedFiles() (names []string) {
 		dir, batch, isEntry := layout.ParseEntry(f.Name)
 		isOldEntry := isEntry && (batch < j.Batch || (batch == j.Batch && dir == layout.Commits)) // Spark reads two offsets entries
 		isOldState := f.Class == layout.ClassVersioned && f.Version < j.Version
-		if isOldEntry || isOldState {
+		isForSpark := j.Packed && (f.Class == layout.ClassSchema || f.Class == layout.ClassOperatorMetadata)
+		if isOldEntry || isOldState || isForSpark {
 			names = append(names, f.Name)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast/holdfast/stateengine/admin/internal/backup"
 	"github.com/holdfast/holdfast/stateengine/admin/internal/journal"
 	"github.com/holdfast/holdfast/stateengine/admin/internal/uncommitted"
+	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	"github.com/holdfast/holdfast/stateengine/internal/batchlog"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/stateengine/internal/storage/stored"
@@ -73,9 +74,12 @@ func (j *job) Plan(ctx context.Context) (*journal.Plan, error) {
 			build.Quarantine = append(build.Quarantine, f.Name) // of a batch that was dropped
 		}
 	}
-	if j.ToRocksDB {
+	if j.ToRocksDB || j.Layout != "" {
 		p.Notes = append(p.Notes, "The earlier batches are set aside with their state. Once the query has run, it cannot go back to them.")
 		surplus.Quarantine, p.KeptUntil = j.replacedFiles(), next+1
+	}
+	if j.Layout != "" {
+		surplus.Put = []journal.File{{Name: layout.Floor(next, int64(p.Epoch))}}
 	}
 	p.Add(build)
 	p.Add(surplus)
@@ -96,6 +100,9 @@ func (j *job) Plan(ctx context.Context) (*journal.Plan, error) {
 func (j *job) summary() string {
 	if j.ToRocksDB {
 		return fmt.Sprintf("Move the state of batch %d from Spark's default provider to RocksDB, as a new batch %d that reads no input.", j.Batch, j.Batch+1)
+	}
+	if j.Layout != "" {
+		return fmt.Sprintf("Move the state of batch %d to the layout %s, as a new batch %d that reads no input.", j.Batch, j.Layout, j.Batch+1)
 	}
 	if j.OldCount == j.NewCount {
 		return fmt.Sprintf("Rewrite the state of batch %d, as a new batch %d that reads no input.", j.Batch, j.Batch+1)
@@ -158,7 +165,8 @@ func (j *job) descriptions() ([]journal.File, error) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(forSpark)) {
 		hasNewCount := j.OldCount != j.NewCount && layout.Classify(name).Class == layout.ClassOperatorMetadata
-		if hasNewCount || len(j.Schemas) > 0 {
+		isNew := hasNewCount || len(j.Schemas) > 0 || j.Layout == checkpoint.Spark
+		if isNew && !j.Packed {
 			files = append(files, journal.File{Name: name, Data: forSpark[name]})
 		}
 	}
@@ -220,7 +228,7 @@ func (j *job) Build(ctx context.Context, dst *vfs.FS, p *journal.Plan) error {
 		return err
 	}
 	data, err = batchlog.DeriveCommit(data, refs, func(mark *batchlog.CommitMark) {
-		mark.Mark, mark.Offsets = j.mark(p), batchlog.Digest(offsets)
+		mark.Mark, mark.Offsets, mark.Attempt = j.mark(p), batchlog.Digest(offsets), p.Attempt(j.Packed)
 		mark.SetCatalog(j.Catalog, j.CatalogUsesFormat2)
 	})
 	if err != nil {

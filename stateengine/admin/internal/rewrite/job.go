@@ -9,13 +9,13 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/admin/internal/disksort"
 	"github.com/holdfast/holdfast/stateengine/admin/internal/inventory"
 	"github.com/holdfast/holdfast/stateengine/admin/internal/journal"
 	"github.com/holdfast/holdfast/stateengine/admin/internal/snapwrite"
 	"github.com/holdfast/holdfast/stateengine/admin/internal/task"
 	"github.com/holdfast/holdfast/stateengine/admin/internal/verify"
+	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/stateengine/internal/row/staterow"
 	"github.com/holdfast/holdfast/stateengine/internal/storage/snapshot"
@@ -33,6 +33,8 @@ type shape struct {
 	// Catalog is the digest of the new batch's, in a checkpoint of ours.
 	Catalog            string `json:"catalog,omitempty"`
 	CatalogUsesFormat2 bool   `json:"catalogUsesFormat2,omitempty"`
+	// Packed says that the new batch's commit is of the packed layout.
+	Packed bool `json:"packed,omitempty"`
 	// Edited tells one edit from another of the same name. It is the digest of the
 	// rows that the edit gave, and of their schemas.
 	Edited string `json:"edited,omitempty"`
@@ -60,7 +62,7 @@ type job struct {
 	warnings    []string
 	alreadyDone bool
 
-	views      *stateengine.ViewOptions
+	views      task.Views
 	sortMemory int64
 	editing    sync.Mutex
 	runs       *disksort.Set
@@ -106,6 +108,7 @@ func (j *job) findShape(ctx context.Context) (err error) {
 		Batch: b.Number, Version: b.Number + 1, OldCount: b.Partitions, NewCount: cmp.Or(j.Partitions, b.Partitions),
 		Format: snapwrite.FormatOf(j.inventory, b, j.Engine),
 	}
+	j.Packed = j.Layout == checkpoint.Packed || (j.Layout == "" && b.Rules().Packs)
 	if j.ToRocksDB {
 		j.Format.Kind, j.Format.Codec = layout.Zip, ""
 	}
@@ -115,7 +118,7 @@ func (j *job) findShape(ctx context.Context) (err error) {
 	if j.Partitions == j.OldCount {
 		return journal.Refusef("the checkpoint has %d partitions already", j.OldCount)
 	}
-	if err := cmp.Or(j.checkSchemas(), j.checkPlacement(), j.checkConversion()); err != nil {
+	if err := cmp.Or(j.checkSchemas(), j.checkPlacement(), j.checkConversion(), j.checkLayout()); err != nil {
 		return err
 	}
 	writesSnapshots := !j.IsPreview() && j.Step == "" && len(b.Operators) > 0

@@ -1,5 +1,5 @@
 // Package rewrite gives the newest batch of a checkpoint a new version of every
-// store, with other rows, in other partitions, or for another provider.
+// store, with other rows, in other partitions, or for another provider or layout.
 //
 // It is a shuffle. A split reads one old partition, proves that each key belongs
 // there, and sorts its rows by their new partition. A build merges one new
@@ -21,6 +21,7 @@ import (
 	"github.com/holdfast/holdfast/stateengine/admin/internal/journal"
 	"github.com/holdfast/holdfast/stateengine/admin/internal/task"
 	"github.com/holdfast/holdfast/stateengine/admin/internal/uncommitted"
+	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/stateengine/sparkrow"
 	"github.com/holdfast/holdfast/vfs"
@@ -37,6 +38,8 @@ type Request struct {
 	Schemas []NewSchema
 	// ToRocksDB converts the state of Spark's default provider. It excludes the three above.
 	ToRocksDB bool
+	// Layout, if it is set, converts a checkpoint of ours to that. It excludes the four above.
+	Layout checkpoint.Layout
 	// DropUncommitted drops a batch that began and was never committed, in place of refusing it.
 	DropUncommitted bool
 	// Step, if set, is the only one to run. Partition is that of a split or a build.
@@ -79,6 +82,7 @@ func Run(ctx context.Context, req Request) (*Rewritten, error) {
 	if err := j.start(ctx); err != nil {
 		return nil, err
 	}
+	defer j.views.Close()
 	change, err := j.run(ctx)
 	if err != nil {
 		return nil, err
@@ -102,7 +106,7 @@ func (j *job) start(ctx context.Context) (err error) {
 	half := j.Options
 	half.Memory /= 2 // for the views; the rest is for sorting
 	j.sortMemory = half.Memory
-	j.views, err = task.ViewOptions(half)
+	j.views, err = task.NewViews(half)
 	j.views.DisableRepair = true
 	return err
 }
@@ -138,7 +142,7 @@ func (j *job) runElsewhere(ctx context.Context) (*journal.Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	opts := backup.Options{Partitions: j.Partitions, Conf: j.newConf(), Backup: j.inventory.Backup}
+	opts := backup.Options{Partitions: j.Partitions, Conf: j.newConf(), Packed: j.Packed, Backup: j.inventory.Backup}
 	if opts.Schemas, opts.Catalog, err = j.newSchemas(ctx); err != nil {
 		return nil, err
 	}

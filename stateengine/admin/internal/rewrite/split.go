@@ -141,7 +141,7 @@ type source struct {
 }
 
 func (s *splitter) splitStore(ctx context.Context, index int, store inventory.Store, ref layout.Ref) error {
-	view, err := stateengine.OpenView(ctx, s.FS, ref, s.views)
+	view, err := s.views.Open(ctx, s.FS, ref)
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 
-	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/vfs"
 )
 
@@ -33,7 +32,7 @@ type Progress struct {
 	StoresDone, Stores int
 }
 
-// Defaults checks the options, and fills in each that is unset. Like [ViewOptions]
+// Defaults checks the options, and fills in each that is unset. Like [NewViews]
 // it is no method, since that would join the API of every struct that embeds Options.
 func Defaults(o Options) (Options, error) {
 	if o.Memory < 0 || o.Parallel < 0 {
@@ -44,11 +43,4 @@ func Defaults(o Options) (Options, error) {
 		o.Logger = slog.New(slog.DiscardHandler)
 	}
 	return o, nil
-}
-
-// ViewOptions returns the options for all the views of one call, which then share
-// one budget. o has its defaults.
-func ViewOptions(o Options) (*stateengine.ViewOptions, error) {
-	budget, err := stateengine.NewBudget(o.Memory, 0)
-	return &stateengine.ViewOptions{ReadOptions: stateengine.ReadOptions{WorkDir: o.WorkDir, Budget: budget, Logger: o.Logger}}, err
 }

@@ -8,6 +8,7 @@ package uncommitted
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/holdfast/holdfast/stateengine/admin/internal/inventory"
 	"github.com/holdfast/holdfast/stateengine/admin/internal/journal"
@@ -65,8 +66,10 @@ func (b Batch) Note() string {
 // wrote reports whether a file belongs to no committed batch.
 func (b Batch) wrote(f inventory.File) bool {
 	if b.committed < 0 {
-		// Spark starts a new query only where these folders are empty.
-		return layout.IsUnder(f.Name, layout.State) || layout.IsUnder(f.Name, layout.Offsets) || layout.IsUnder(f.Name, layout.Commits)
+		// Spark starts a new query only where these folders are empty, and so do we.
+		return slices.ContainsFunc([]string{layout.State, layout.Offsets, layout.Commits, layout.Schemas}, func(dir string) bool {
+			return layout.IsUnder(f.Name, dir)
+		})
 	}
 	switch f.Class {
 	case layout.ClassLogEntry:

@@ -30,6 +30,9 @@ func (r *run) judge(ctx context.Context, inv *inventory.Inventory) *view {
 	if v.Rules.Fenced {
 		v.checkKeptOffsets()
 	}
+	if v.Rules.Packs {
+		v.checkPackedCommits()
+	}
 	if !v.Rules.Catalog {
 		v.checkCounts()
 	}
@@ -61,8 +64,9 @@ func (r *run) judge(ctx context.Context, inv *inventory.Inventory) *view {
 // File.Committed is set by trace, and Version.Outcome only near the end. A file's size is in s.view.File.
 func (s *Store) check(ctx context.Context) {
 	listing := s.view.Listing(s.Dir)
+	s.listing, s.loggedSince = listing, loggedSince(listing)
 	for _, file := range listing.Files {
-		s.files[file] = &File{File: file, Name: file.In(s.Dir)}
+		s.files[file] = &File{File: file, Name: file.In(s.Dir), Part: listing.IsPart(file)}
 	}
 	if len(s.retained) == 0 && len(s.view.batches) > 0 {
 		s.trace(listing)

@@ -21,6 +21,8 @@ type File struct {
 	Name string
 	// Committed says that it belongs to the history that the logs lead to.
 	Committed bool
+	// Part says that it lies in its batch's commit, and Name is only the model's for it.
+	Part bool
 	// Bad says that its rows are wrong, or cannot be trusted or read.
 	Bad bool
 
@@ -68,6 +70,9 @@ func (f *File) condemn(code Code, message string, args ...any) {
 
 // read checks all that a file can show by itself.
 func (s *Store) read(ctx context.Context, f *File) *content {
+	if f.Part {
+		return s.readPart(ctx, f)
+	}
 	c := &content{}
 	listed, _ := s.view.File(f.Name)
 	if s.run.Quick && f.Kind != layout.Zip && f.Kind != layout.Hfsnap {
@@ -139,23 +144,30 @@ func (s *Store) readRecords(ctx context.Context, f *File, c *content) error {
 		} else if err != nil {
 			return err
 		}
-		if record, err = s.asLoaded(f.Kind, record); err != nil {
+		if err := s.checkRecord(f, c, check, record); err != nil {
 			return err
 		}
-		check.row(record)
-		c.merges = c.merges || record.Op.IsMerge()
-		c.deletesRanges = c.deletesRanges || record.Op == changelog.DeleteRange
-		if f.Kind != layout.Snapshot {
-			continue
-		} else if record.Op != changelog.Put {
-			return format.Malformedf("it holds a delete, so it is a delta and no snapshot")
-		}
-		c.rows.add(record.Key, record.Value)
 	}
 	c.digest = digester.Digest()
 	if log.MissingEndBlock() {
 		c.flaws = append(c.flaws, newFinding(Warning, NoEndBlock, f.Name, "lz4's end block is missing; every record is there, and Spark accepts the file"))
 	}
+	return nil
+}
+
+func (s *Store) checkRecord(f *File, c *content, check *rowCheck, record changelog.Record) (err error) {
+	if record, err = s.asLoaded(f.Kind, record); err != nil {
+		return err
+	}
+	check.row(record)
+	c.merges = c.merges || record.Op.IsMerge()
+	c.deletesRanges = c.deletesRanges || record.Op == changelog.DeleteRange
+	if f.Kind != layout.Snapshot {
+		return nil
+	} else if record.Op != changelog.Put {
+		return format.Malformedf("it holds a delete, so it is a delta and no snapshot")
+	}
+	c.rows.add(record.Key, record.Value)
 	return nil
 }
 

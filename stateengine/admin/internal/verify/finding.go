@@ -3,6 +3,7 @@ package verify
 import (
 	"errors"
 	"fmt"
+	"path"
 	"strings"
 
 	"github.com/holdfast/holdfast/stateengine/internal/format"
@@ -36,7 +37,12 @@ const (
 	// Restore writes the file again as it was before an editor left its traces, or as
 	// a hand edit of its neighbour needs it. What the file says is not in doubt.
 	Restore
+	// Repack writes a packed commit again, with just its head and the parts that it has whole.
+	Repack
 )
+
+// leavesContent reports whether a file with such a fix still says what was written.
+func (f Fix) leavesContent() bool { return f == Restore || f == Repack }
 
 // Published is the part of a [Finding] that users see. It is admin.Finding.
 type Published struct {
@@ -67,6 +73,8 @@ type Finding struct {
 
 	// Version is that of the store's file that the finding is about, or 0.
 	Version int64
+	// InCommit says that Path is the name that the model has for a part of that version's commit.
+	InCommit bool
 
 	cause    error // of a failure to look
 	vanished bool  // the file was listed, and was gone when it was read
@@ -80,8 +88,22 @@ func (f Finding) Publish() Published {
 	if store, ok := layout.PartitionOf(f.Path); ok && !layout.InMetadataDir(f.Path) {
 		f.Partition = &store.Partition
 	}
+	if f.InCommit {
+		f.Path, f.Message = f.File(), stored.PartName(path.Dir(f.Path), layout.KindOf(f.Path))+": "+f.Message
+	}
 	return f.Published
 }
+
+// File returns the name of the stored file that the finding is about.
+func (f Finding) File() string {
+	if f.InCommit {
+		return layout.CommitOf(f.Version)
+	}
+	return f.Path
+}
+
+// PutsInDoubt reports whether the finding is an error about what its file says.
+func (f Finding) PutsInDoubt() bool { return f.Severity == Error && !f.Fix.leavesContent() }
 
 func (f Finding) repeats(other Finding) bool {
 	f.cause, other.cause = nil, nil
@@ -104,6 +126,9 @@ func (f Finding) fixedBy(fix Fix) Finding {
 
 // findingOf tells wrong bytes from a failure to read or to understand them.
 func findingOf(path string, err error) Finding {
+	if damage, ok := errors.AsType[*stored.PartError](err); ok {
+		return newFinding(Error, Checksum, damage.Part, "%s", damage.Cause)
+	}
 	if corrupt, ok := errors.AsType[*vfs.CorruptError](err); ok {
 		return newFinding(Error, Malformed, corrupt.Name, "%s", corrupt.Reason)
 	}

@@ -41,6 +41,8 @@ func (s *Store) trace(listing *history.Listing) {
 // lineageOf gives the model a committed changelog's lineage, unless the file is another.
 func (s *Store) lineageOf(log history.Step) ([]history.Attempt, error) {
 	switch f := s.files[log.File]; {
+	case f.Part:
+		return s.view.LineageOf(s.ID, f.Version), nil
 	case f.fault != nil || f.digest == "":
 		return nil, history.ErrUnknown
 	case log.Digest != "" && log.Digest != f.digest:

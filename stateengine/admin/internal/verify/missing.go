@@ -45,7 +45,7 @@ func (s *Store) findMissingStart(first, start int64) {
 	case version <= start:
 	case version == first || s.History.IsLogged(version): // sound, or blamed elsewhere
 	case undecided && len(s.History.At(version)) > 0:
-	case start == 0 && !s.leftSidecar(log):
+	case start == 0 && !s.leftSidecar(log) && !s.isPacked(version):
 		s.missing(version+1, s.fileOf(version+1, snapKind), "the file is missing: no snapshot is left for the oldest changelogs to start from")
 	default:
 		s.missing(version, log, "the file is missing")
@@ -176,7 +176,7 @@ func (s *Store) kinds() (log, snap layout.Kind) {
 
 func (s *Store) otherAttemptNote(v *Version) string {
 	others := s.History.At(v.Version)
-	if len(others) == 0 {
+	if len(others) == 0 || s.isPacked(v.Version) {
 		return ""
 	}
 	return fmt.Sprintf("; %s names it, and %s is there in its place", layout.CommitEntry(v.Version-1), path.Base(others[0].In(s.Dir)))

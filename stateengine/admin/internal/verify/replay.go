@@ -92,7 +92,9 @@ func (s *Store) replayed(ctx context.Context, from *File, logs []*File) (rowDige
 		bottom = append(bottom, rows)
 	}
 	for _, log := range logs {
-		steps = append(steps, history.Step{File: log.File})
+		if !s.isUntouched(log) {
+			steps = append(steps, log.step())
+		}
 	}
 
 	const leastLimit = 1 << 20

@@ -54,7 +54,7 @@ func (r *Result) Latest() (int64, bool) { return r.taken.Latest() }
 
 // Faulty reports whether a file has an error that puts what it says in doubt.
 func (r *Result) Faulty(name string) bool {
-	return slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Path == name && f.Severity == Error && f.Fix != Restore })
+	return slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Path == name && f.PutsInDoubt() })
 }
 
 // LostInput reports whether offsets reach an entry that a source's own log has lost.
@@ -100,7 +100,8 @@ func comparePaths(a, b string) int {
 func FirstDamage(findings []Finding) error {
 	for _, f := range findings {
 		if f.Severity == Error {
-			return stored.Corruptf(f.Path, "%s", f.Message)
+			published := f.Publish()
+			return stored.Corruptf(published.Path, "%s", published.Message)
 		}
 	}
 	return nil
@@ -121,5 +122,5 @@ func (r *Result) FirstUnchecked() error {
 // An uncheckedError does not spell its cause, since the finding's message tells of that.
 type uncheckedError struct{ Finding }
 
-func (e *uncheckedError) Error() string { return e.Path + " could not be checked: " + e.Message }
+func (e *uncheckedError) Error() string { return e.File() + " could not be checked: " + e.Message }
 func (e *uncheckedError) Unwrap() error { return e.cause }

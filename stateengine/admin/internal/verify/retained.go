@@ -6,6 +6,7 @@ import (
 
 	"github.com/holdfast/holdfast/stateengine/admin/internal/inventory"
 	"github.com/holdfast/holdfast/stateengine/internal/batchlog"
+	"github.com/holdfast/holdfast/stateengine/internal/history"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 )
 
@@ -75,13 +76,18 @@ func (s *Store) describe(version int64) retainedVersion {
 // rewrittenWithin reports whether a version in (from, to] has a snapshot and no
 // changelog, or nothing.
 func (s *Store) rewrittenWithin(from, to int64) bool {
-	next := from + 1
-	for _, f := range s.Files {
-		if f.Version == next && !f.Kind.IsSnapshot() {
-			next++
+	since, logged := s.loggedSince[to]
+	return from < to && (!logged || since > from+1)
+}
+
+func loggedSince(listing *history.Listing) map[int64]int64 {
+	since := map[int64]int64{}
+	for _, f := range listing.Files {
+		if !f.Kind.IsSnapshot() {
+			since[f.Version] = cmp.Or(since[f.Version-1], f.Version)
 		}
 	}
-	return next <= to
+	return since
 }
 
 // familiesAt returns the ids of the column families, as the commit or the
@@ -89,6 +95,9 @@ func (s *Store) rewrittenWithin(from, to int64) bool {
 func (s *Store) familiesAt(version int64) map[string]int16 {
 	if r := s.describe(version); r.Version == version && len(r.Families) > 0 {
 		return r.Families
+	}
+	if commit := s.view.PackedCommit(version); commit != nil { // where no snapshot marks a change of them
+		return commit.FamiliesOf(s.ID)
 	}
 	var found map[string]int16
 	for _, f := range s.Files {

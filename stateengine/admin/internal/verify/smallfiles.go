@@ -51,7 +51,9 @@ func (r *run) checkSmallFiles(ctx context.Context, v *view) {
 // impliedSchemas returns the schema files that our newest catalog gives Spark.
 func (v *view) impliedSchemas() map[string][]byte {
 	for _, b := range slices.Backward(v.batches) {
-		if b.Commit != nil && b.Commit.Holdfast != nil {
+		if b.Rules().Packs {
+			break
+		} else if b.Rules().Catalog {
 			declared, _ := v.Catalog(b.Commit.Holdfast.Catalog)
 			files, _ := declared.SparkFiles(max(b.Partitions, 1))
 			return files

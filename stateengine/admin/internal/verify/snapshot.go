@@ -26,7 +26,12 @@ func isDispensable(entry string) bool {
 	return strings.HasSuffix(entry, ".log") || strings.HasPrefix(entry, "OPTIONS-")
 }
 
-func (f *File) attempt() history.Attempt { return history.Attempt{Version: f.Version, ID: f.ID} }
+func (f *File) attempt() history.Attempt {
+	if f.Part {
+		return history.Attempt{Version: f.Version, ID: f.ID, Digest: layout.Packed}
+	}
+	return history.Attempt{Version: f.Version, ID: f.ID}
+}
 
 func (s *Store) openRows(ctx context.Context, f *File, c *content) (rows *snapshot.Rows, err error) {
 	if c.zip != nil {

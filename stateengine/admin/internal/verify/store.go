@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"path"
 	"slices"
 	"sync"
 
@@ -35,12 +36,15 @@ type Store struct {
 	Versions map[int64]*Version
 	Findings []Finding
 
-	run      *run
-	view     *view
-	rules    history.Rules
-	files    map[layout.File]*File
-	versions []*Version // ascending
-	roots    history.Roots
+	run     *run
+	view    *view
+	rules   history.Rules
+	listing *history.Listing
+	// loggedSince has, for each version with a changelog, the oldest from which all up to it have one.
+	loggedSince map[int64]int64
+	files       map[layout.File]*File
+	versions    []*Version // ascending
+	roots       history.Roots
 
 	retained []retainedVersion
 	// required are the retained versions since the partition count last changed. Earlier ones need not load.
@@ -86,7 +90,16 @@ func (r *run) newStore(v *view, id layout.StoreID, remembered memory) *Store {
 }
 
 func (s *Store) readAll(ctx context.Context, snapshots bool) {
-	files := slices.DeleteFunc(slices.Clone(s.Files), func(f *File) bool { return f.Kind.IsSnapshot() != snapshots })
+	var files []*File
+	untouched := &content{selfChecked: true}
+	for _, f := range s.Files {
+		switch {
+		case s.isUntouched(f):
+			f.content = untouched
+		case f.Kind.IsSnapshot() == snapshots:
+			files = append(files, f)
+		}
+	}
 	contents := make([]*content, 0, len(files))
 	for c := range ordered.Map(ctx, files, filesAtOnce, func(ctx context.Context, f *File) (*content, error) {
 		if c := s.sound[f.Name]; c != nil {
@@ -128,6 +141,10 @@ func (s *Store) isUsable(file, onto layout.File) bool {
 }
 
 func (s *Store) add(f Finding) {
+	if s.isInCommit(f.Path) {
+		part, _ := layout.ParseFile(path.Base(f.Path))
+		f.InCommit, f.Version = true, part.Version
+	}
 	if !slices.ContainsFunc(s.Findings, f.repeats) {
 		s.Findings = append(s.Findings, f)
 	}

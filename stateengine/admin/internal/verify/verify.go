@@ -64,11 +64,13 @@ type run struct {
 // could not list it, or ctx ended.
 func Run(ctx context.Context, fsys *vfs.FS, opts Options) (*Result, error) {
 	fsys = fsys.ReadOnly().Unchecked()
-	r := &run{Options: opts, fsys: fsys, raw: stored.Files{Checked: fsys, Bare: fsys}, totals: task.Progress{Step: opts.Step}}
+	r := &run{Options: opts, fsys: fsys, raw: stored.Files{Checked: fsys, Bare: fsys, Packs: stored.NewPacks(opts.WorkDir)}, totals: task.Progress{Step: opts.Step}}
+	defer r.raw.Packs.Release()
 	v, err := r.confirmedView(ctx)
 	if err != nil {
 		return nil, err
 	}
+	r.readCommitsAhead(ctx, v)
 	result := &Result{Inventory: v.Inventory, taken: v.taken, StoreIDs: v.storeIDs(), SourceLogs: v.sourceLogs}
 	ids := slices.DeleteFunc(slices.Clone(result.StoreIDs), func(id layout.StoreID) bool { return r.Covers != nil && !r.Covers(id) })
 	r.update(func(t *task.Progress) { t.Stores = len(ids) })
@@ -80,7 +82,7 @@ func Run(ctx context.Context, fsys *vfs.FS, opts Options) (*Result, error) {
 		return nil, err
 	}
 	for _, store := range result.Stores {
-		result.Findings = append(result.Findings, store.Findings...)
+		result.Findings = append(result.Findings, store.ofCheckpoint(r.newest)...)
 	}
 	for _, f := range slices.Concat(v.findings, r.checkRest(ctx, v)) {
 		if r.reports(f.Path) {

@@ -139,7 +139,8 @@ func (v *view) filesAt(id layout.StoreID, version int64, attempt string) (logged
 func (v *view) isRewritten(b *batch) bool {
 	for _, store := range b.stores {
 		for _, ref := range store.Refs {
-			if logged, snapshot := v.filesAt(ref.Store, ref.Version, ref.ID); logged || (!snapshot && ref.Store.Partition == 0) {
+			logged, snapshot := v.filesAt(ref.Store, ref.Version, ref.ID)
+			if logged || ref.Digest == layout.Packed || (!snapshot && ref.Store.Partition == 0) {
 				return false
 			}
 		}

@@ -125,6 +125,7 @@ func (s *Store) noteGarbage() {
 	for _, item := range items {
 		ofOtherFormat := item.Role == history.Undecided && !item.IsSST() && s.Versions[item.Version] != nil
 		switch {
+		case s.listing.IsPart(item.File): // which goes with its commit
 		case item.Role == history.LostAttempt:
 			s.add(newFinding(Info, OtherAttempt, item.Name, "an attempt that was not committed; harmless"))
 		case item.Role == history.Orphan:

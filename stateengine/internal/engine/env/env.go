@@ -5,6 +5,7 @@
 package env
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,9 @@ import (
 // ErrClosed reports a call on a DB that has been closed.
 var ErrClosed = fmt.Errorf("the DB is closed: %w", vfs.ErrClosed)
 
+// DefaultRepairReplay covers two of the longest periods between snapshots.
+const DefaultRepairReplay = 10_000
+
 // Settings are the values of stateengine.Options, which documents them, once they
 // have been checked and have their defaults.
 type Settings struct {
@@ -30,9 +34,12 @@ type Settings struct {
 	Logger          *slog.Logger
 	MaxRepairReplay int64 // negative where repair is off
 	VerifyOneIn     int
+	// Packs, if it is set, is shared with other views of the same storage.
+	Packs *stored.Packs
 
 	// A view has none of these.
 	SnapshotEvery            int64
+	SnapshotByCost           bool // SnapshotEvery is only the default, so the packed layout may wait longer
 	TrackRows                bool
 	Parity, MaxDeletes       int
 	ScrubRate                int64
@@ -62,6 +69,7 @@ func New(fsys *vfs.FS, settings Settings) (*Env, error) {
 		return nil, err
 	}
 	e.Files = files
+	e.Files.Packs = cmp.Or(settings.Packs, e.Files.Packs)
 	e.Life, e.Cancel = context.WithCancel(context.Background())
 	return e, nil
 }

@@ -49,9 +49,11 @@ func (l *Loader) step(c *working.Copy, to layout.Ref, log *storedir.Log) error {
 	j := l.newJob(Request{Ref: to})
 	j.Copy = c
 	before := c.Table.End()
-	if err := j.apply(log); err != nil {
-		c.Table.Rollback(before, c.Rows)
-		return err
+	if !log.IsUntouched() {
+		if err := j.apply(log); err != nil {
+			c.Table.Rollback(before, c.Rows)
+			return err
+		}
 	}
 	rows, err := j.count()
 	if err == nil {

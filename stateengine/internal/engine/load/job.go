@@ -95,6 +95,7 @@ func (j *job) adoptMeta(name string, meta snapshot.Meta) error {
 // finish brings the copy from the start of the route to its end.
 func (j *job) finish(ctx context.Context) (Result, error) {
 	defer j.Copy.BindReads(ctx)()
+	j.Route.Changelogs = slices.DeleteFunc(j.Route.Changelogs, history.Step.IsUntouched)
 	err := j.replayAll(ctx)
 	if native, ok := j.Copy.Base.(kv.NativeBase); ok && err == nil {
 		err = native.Loaded()
@@ -161,7 +162,7 @@ func (j *job) orOvertaken(ctx context.Context, err error) error {
 		floor, confirmErr = currentFloor(ctx, j.env.Files.Bare)
 	}
 	relevant := func(listing *history.Listing) []layout.File {
-		return slices.DeleteFunc(slices.Clone(listing.Files), func(f layout.File) bool { return f.Version > j.Ref.Version })
+		return slices.DeleteFunc(listing.InFolder(), func(f layout.File) bool { return f.Version > j.Ref.Version })
 	}
 	switch {
 	case confirmErr != nil:

@@ -69,12 +69,12 @@ func (w *Worker) runRetention(ctx context.Context) error {
 	if !needed {
 		return nil
 	}
-	settledUntil, err := w.pass(ctx, g)
+	result, err := w.pass(ctx, g, nil)
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.retentionErr = err
-	w.retention.settled = settled{w.lineage.Now().Mark(g.head), g.epoch, settledUntil}
+	w.retention.settled = settled{w.lineage.Now().Mark(g.head), g.epoch, result.SettledUntil}
 	w.retention.backlog = backlog{handled: true}
 	worthRetrying := err != nil && !errors.Is(err, fence.ErrFenced)
 	if worthRetrying && w.retention.goal == nil {
@@ -83,10 +83,10 @@ func (w *Worker) runRetention(ctx context.Context) error {
 	return err
 }
 
-func (w *Worker) pass(ctx context.Context, g *goal) (settledUntil int64, _ error) {
+func (w *Worker) pass(ctx context.Context, g *goal, packed *retain.Packed) (retain.Result, error) {
 	pass := retain.Pass{
 		Files: w.env.Files, Dir: w.dir, Oldest: g.keepFrom, Epoch: g.epoch, MaxDeletes: w.env.MaxDeletes, Seen: &w.seen,
-		Known: w.lineage.Now().UpTo(g.head), ReadBack: w.scrubber.ReadBack,
+		Known: w.lineage.Now().UpTo(g.head), ReadBack: w.scrubber.ReadBack, Packed: packed,
 	}
 	result, err := pass.Run(ctx)
 	w.env.Counters.FilesDeleted.Add(int64(result.Deleted))
@@ -101,7 +101,7 @@ func (w *Worker) pass(ctx context.Context, g *goal) (settledUntil int64, _ error
 		err = fmt.Errorf("retention in %s: %w", w.dir, err)
 		w.env.MaintenanceFailed(w.dir, err)
 	}
-	return result.SettledUntil, err
+	return result, err
 }
 
 // A backlog is what earlier processes have left in a store's folder.

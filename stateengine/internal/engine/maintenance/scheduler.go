@@ -36,6 +36,7 @@ type Scheduler struct {
 	env                    *env.Env
 	paused                 atomic.Bool
 	local, remote, uploads env.Semaphore
+	trimming               trimming
 
 	mu      sync.Mutex
 	workers []*Worker // only appended to, and nil once closed
@@ -47,10 +48,11 @@ type Scheduler struct {
 // NewScheduler returns a scheduler with no workers.
 func NewScheduler(e *env.Env) *Scheduler {
 	return &Scheduler{
-		env:     e,
-		local:   make(env.Semaphore, descriptors.AtOnce(runtime.GOMAXPROCS(0), 128)),
-		remote:  make(env.Semaphore, descriptors.AtOnce(remoteTasks, 64)),
-		uploads: make(env.Semaphore, descriptors.AtOnce(uploadTasks, 128)),
+		env:      e,
+		trimming: trimming{alone: make(env.Semaphore, 1)},
+		local:    make(env.Semaphore, descriptors.AtOnce(runtime.GOMAXPROCS(0), 128)),
+		remote:   make(env.Semaphore, descriptors.AtOnce(remoteTasks, 64)),
+		uploads:  make(env.Semaphore, descriptors.AtOnce(uploadTasks, 128)),
 	}
 }
 
@@ -59,6 +61,9 @@ func (s *Scheduler) allWorkers() []*Worker {
 	defer s.mu.Unlock()
 	return s.workers
 }
+
+// StoresAtOnce returns how many stores may use the storage for maintenance side by side.
+func (s *Scheduler) StoresAtOnce() int { return cap(s.remote) }
 
 // Go runs task in a goroutine that Await and Stop wait for. After Stop it reports false.
 func (s *Scheduler) Go(task func()) (started bool) {
@@ -96,6 +101,7 @@ func (s *Scheduler) Resume() {
 	for _, w := range s.allWorkers() {
 		w.Wake()
 	}
+	s.wakeTrimming()
 }
 
 // Await waits until nothing runs, and returns the failures of each store's last tries.
@@ -103,7 +109,9 @@ func (s *Scheduler) Await(ctx context.Context) error {
 	if err := s.awaitIdle(ctx); err != nil {
 		return err
 	}
-	var errs []error
+	s.mu.Lock()
+	errs := []error{s.trimming.err}
+	s.mu.Unlock()
 	for _, w := range s.allWorkers() {
 		errs = append(errs, w.lastErrors()...)
 	}
@@ -132,10 +140,15 @@ func (s *Scheduler) RunNow(ctx context.Context) error {
 	}
 	ctx, cancel := s.env.Bind(ctx)
 	defer cancel()
-	return s.eachWorker(func(w *Worker) error {
+	err := s.eachWorker(func(w *Worker) error {
 		err := <-w.start(ctx)
 		return errors.Join(w.snapshots.TakeCaptureErr(), err)
 	})
+	trimmed := make(chan error, 1)
+	if started := s.Go(func() { trimmed <- s.runTrimming(ctx) }); !started {
+		return errors.Join(err, env.ErrClosed)
+	}
+	return errors.Join(err, <-trimmed)
 }
 
 // CatchUp waits for the retention of each store in which that is overdue. Mostly there is none.

@@ -35,9 +35,10 @@ type Worker struct {
 
 	flushQueued, runQueued atomic.Bool
 
-	// exclusive is held by the one task that is using the storage, and guards seen.
+	// exclusive is held by the one task that is using the storage, and guards seen and packed.
 	exclusive env.Semaphore
 	seen      retain.Seen
+	packed    packedPass
 
 	mu                     sync.Mutex // taken before those of the snapshotter, the scrubber and the lineage
 	retention              retention
@@ -95,6 +96,12 @@ func (w *Worker) Snapshot(c *working.Copy) {
 		c.AwaitDownloadEnd()
 		flush()
 	})
+}
+
+// Settle has the copy's changes moved into its base in the background. The caller owns the store.
+func (w *Worker) Settle(c *working.Copy) {
+	w.snapshots.Settle(c)
+	w.queue(&w.flushQueued, w.scheduler.local, w.snapshots.Flush)
 }
 
 // SnapshotNow is Snapshot, but that it returns once the snapshot is published, paused or not.

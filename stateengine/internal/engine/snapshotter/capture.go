@@ -72,6 +72,7 @@ func (c memoryCapture) publish(ctx context.Context, p *pending, to *snapshot.Pub
 	defer rows.Close()
 	size, err := to.PublishHfsnap(ctx, p.meta(), rows)
 	if err == nil {
+		p.size = size
 		c.env.Counters.BytesWritten.Add(size)
 	}
 	return err

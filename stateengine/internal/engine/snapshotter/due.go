@@ -9,7 +9,8 @@ import (
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 )
 
-// When a snapshot is due, with SnapshotEvery at 10 and the last one at version 20:
+// When a snapshot is due in Spark's layout, and in a worker. cost.go has the packed layout's
+// rule. With SnapshotEvery at 10 and the last one at version 20:
 //
 //	a row has changed since             due at 30
 //	none has, or the store is unloaded  due at 120, since changelogs stay until then
@@ -24,10 +25,7 @@ const (
 	OverduePeriods = 2
 )
 
-func (s *Snapshotter) idleLag() int64 {
-	period := s.env.SnapshotEvery
-	return max(period, min(idlePeriods*period, lineage.Longest/2))
-}
+func idleLag(period int64) int64 { return max(period, min(idlePeriods*period, lineage.Longest/2)) }
 
 // isOverdue decides for a store that this process has found at head. firstChange is the
 // first version after the last snapshot to change a row, or 0. The caller holds mu.
@@ -36,7 +34,7 @@ func (s *Snapshotter) isOverdue(head, firstChange int64) bool {
 	if firstChange > 0 && head-firstChange+1 >= late {
 		return true
 	}
-	return head-s.last >= s.idleLag()+late
+	return head-s.last >= idleLag(s.env.SnapshotEvery)+late
 }
 
 // Force makes a snapshot due. Anyone may call it.
@@ -55,9 +53,14 @@ func (s *Snapshotter) Loaded(request load.Request, result load.Result) {
 	s.last = start.Version
 	s.overdue = s.isOverdue(ref.Version, result.FirstChange)
 	s.nameIsFree = ref.ID != "" && !request.History.Has(layout.FileOf(ref, s.kind))
+	isPacked := ref.Digest == layout.Packed
+	if isPacked { // the next commit decides, and may hold the snapshot
+		s.overdue, s.nameIsFree = false, false
+	}
 	if !result.CaughtUp {
-		sparkCannotRead := start.Kind == layout.Hfsnap && s.kind == layout.Zip
+		sparkCannotRead := start.Kind == layout.Hfsnap && s.kind == layout.Zip && !isPacked
 		s.forced = len(result.Route.Damage) > 0 || sparkCannotRead
+		s.backlog.restart(ref, backlogOf(request, result))
 	}
 }
 
@@ -84,29 +87,24 @@ func (s *Snapshotter) Committed(version int64) (due bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.nameIsFree = true
-	lag := s.idleLag()
+	lag := idleLag(s.env.SnapshotEvery)
 	if s.lineage.Now().LastChange > s.last {
 		lag = s.env.SnapshotEvery
 	}
 	return s.forced || version-s.last >= lag
 }
 
-// TakeUnloaded is Committed and Take for a store that is not loaded. If a snapshot of
-// ref is due, Publish makes it from a copy of its own, so that no commit waits for a load.
+// TakeUnloaded is Committed and TakeFromStorage, for a store that is not loaded.
 func (s *Snapshotter) TakeUnloaded(ref layout.Ref, load func(context.Context, layout.Ref) (*working.Copy, error)) (overdue bool) {
 	s.mu.Lock()
 	last := s.last
 	if s.forced { // a local fault may have cost that one
 		last = s.lineage.Now().NewestSnapshot()
 	}
-	due, overdue := ref.Version-last >= s.idleLag(), s.isOverdue(ref.Version, 0)
-	if due {
-		s.last, s.forced = ref.Version, false
-		s.offer(&pending{ref: layout.CloneRef(ref), epoch: s.env.Epoch(), load: load})
-	}
+	due, overdue := ref.Version-last >= idleLag(s.env.SnapshotEvery), s.isOverdue(ref.Version, 0)
 	s.mu.Unlock()
 	if due {
-		s.onReady()
+		s.TakeFromStorage(ref, load)
 	}
 	return overdue
 }

@@ -120,6 +120,7 @@ func (s *Snapshotter) published(p *pending) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.lineage.AddSnapshot(layout.FileOf(p.ref, s.kind))
+	s.backlog.published(p, s.lineage.Now().Has(p.ref))
 	s.err, s.publishing = nil, false
 	if p.ref.Version >= s.last {
 		s.captureErr = nil

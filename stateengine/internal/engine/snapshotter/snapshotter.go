@@ -49,6 +49,8 @@ type Snapshotter struct {
 
 	err        error // of the last try
 	captureErr error // until it is reported, or a later snapshot is published
+
+	backlog backlog
 }
 
 // New returns the snapshotter of the store in dir, whose snapshots are of one kind.
@@ -62,6 +64,8 @@ type pending struct {
 	ref   layout.Ref
 	rows  int64
 	epoch fence.Epoch // in which the version was made
+	mark  backlogMark
+	size  int64 // of its rows as they are stored, once it is published
 
 	source  *working.Copy // which may be closed by now
 	capture capture       // nil until it is made
@@ -80,7 +84,7 @@ func (s *Snapshotter) Take(c *working.Copy) {
 	p := &pending{ref: c.Ref, rows: c.Rows, epoch: s.env.Epoch(), source: c}
 	s.mu.Lock()
 	s.last, s.forced, s.nameIsFree = p.ref.Version, false, false
-	s.source, s.taking = c, p
+	s.source, s.taking, p.mark = c, p, s.backlog.take()
 	s.mu.Unlock()
 	c.Table.Cut(func() { s.captureAtCut(p) })
 }

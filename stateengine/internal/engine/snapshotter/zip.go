@@ -60,6 +60,7 @@ func (c *zipCapture) publish(ctx context.Context, p *pending, to *snapshot.Publi
 		return err
 	}
 	p.source.LastZip = working.Zip{File: to.File, SSTs: c.upload.SSTs()}
+	p.size = sizeOf(c.upload.SSTs())
 	c.scrubber.Keep(to.File, to.File.Version, c.folder, c.upload.SSTs(), c.isNew)
 	c.env.Counters.BytesWritten.Add(size)
 	c.env.Counters.SSTsReused.Add(c.reused)
@@ -107,7 +108,8 @@ func (c *zipCapture) pinSSTs(ctx context.Context, p *pending, file layout.File) 
 // reusable returns, by local name, the zip's SSTs that are still in the storage,
 // and not known to be damaged there.
 func (c *zipCapture) reusable(ctx context.Context, last working.Zip) (map[string]snapshot.SST, error) {
-	if len(last.SSTs) == 0 {
+	// A snapshot in a commit lets the zip expire, and no listing of the folder shows that.
+	if len(last.SSTs) == 0 || last.File.Version < c.newestInline() {
 		return nil, nil
 	}
 	sizes, _, err := storedir.ListSSTs(ctx, c.env.Files, c.dir)
@@ -118,4 +120,11 @@ func (c *zipCapture) reusable(ctx context.Context, last working.Zip) (map[string
 		}
 	}
 	return reusable, err
+}
+
+func sizeOf(ssts []snapshot.SST) (size int64) {
+	for _, sst := range ssts {
+		size += sst.Size
+	}
+	return size
 }

@@ -38,6 +38,10 @@ func (w *digestingWriter) Write(p []byte) (int, error) {
 // EmptyChangelog returns the changelog of a version that changes nothing.
 func EmptyChangelog(header changelog.Header) *Changelog { return &Changelog{header: header} }
 
+// DropLineage is for a changelog that becomes a part of a commit, whose index names its
+// parent. One that has been spilled keeps its lineage, which nothing then reads.
+func (c *Changelog) DropLineage() { c.header.HasLineage, c.header.Lineage = false, nil }
+
 // Encode writes the whole changelog to w, and returns its digest. Call it once.
 func (c *Changelog) Encode(w io.Writer) (digest string, err error) {
 	defer c.discard()

@@ -166,6 +166,7 @@ func (t *Txn) Discard(reason error) (wasOpen bool) {
 type Sealed struct {
 	From            layout.Ref // the version that it began on, with the new families
 	Rows            int64      // after the changes, or table.Uncounted
+	RowsChanged     bool
 	FamiliesChanged bool
 	Changelog       *Changelog
 }
@@ -178,7 +179,7 @@ func (t *Txn) Seal() (_ Sealed, wasOpen bool, err error) {
 	}
 	defer t.copy.Unlock()
 	t.end(ErrDone)
-	sealed := Sealed{From: t.ref, FamiliesChanged: t.familiesChanged, Changelog: &t.changelog}
+	sealed := Sealed{From: t.ref, RowsChanged: t.firstChange != 0, FamiliesChanged: t.familiesChanged, Changelog: &t.changelog}
 	sealed.Rows, err = t.copy.Table.Rows()
 	if err == nil && t.unlogged != 0 {
 		// The changelog holds on to these, so a spill may take the table from here on.

@@ -32,6 +32,9 @@ func NewBudget(total, cache int64) *Budget {
 	return &Budget{bufferLimit: limit, native: SharedNative{cacheBytes: cache}, copies: map[*Copy]struct{}{}}
 }
 
+// BufferLimit returns the share of the budget that write buffers and row caches have.
+func (b *Budget) BufferLimit() int64 { return b.bufferLimit }
+
 // Buffered returns the bytes in write buffers and row caches.
 func (b *Budget) Buffered() int64 { return b.meter.Used.Load() }
 

@@ -71,14 +71,13 @@ func (e Epoch) Check(ctx context.Context, fsys *vfs.FS) error {
 // vfs.ErrExist means that this writer is still the newest, and an earlier one's
 // entry has landed.
 func (e Epoch) Create(ctx context.Context, fsys *vfs.FS, name string, data []byte) error {
-	return e.CreateBeside(ctx, fsys, name, data, func() {})
+	return e.CreateBy(ctx, fsys, name, func() error { return fsys.WriteFile(ctx, name, data) })
 }
 
-// CreateBeside is Create for a caller with other requests under way. It waits
-// for them before the check, which stays the last thing before an acknowledgement.
-func (e Epoch) CreateBeside(ctx context.Context, fsys *vfs.FS, name string, data []byte, wait func()) error {
-	err := fsys.WriteFile(ctx, name, data)
-	wait()
+// CreateBy is Create for a caller that writes the entry itself. write also waits for any other
+// requests that are under way, so that the check stays the last thing before an acknowledgement.
+func (e Epoch) CreateBy(ctx context.Context, fsys *vfs.FS, name string, write func() error) error {
+	err := write()
 	if err != nil && !errors.Is(err, vfs.ErrExist) {
 		return err
 	}

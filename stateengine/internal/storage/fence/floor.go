@@ -67,6 +67,23 @@ type Tail struct {
 //
 // The listings end before the check, so nothing in them is a successor's.
 func (e Epoch) Expire(ctx context.Context, fsys *vfs.FS, number int64, tails ...Tail) ([]string, error) {
+	return e.expire(ctx, fsys, number, tails, func() error { return e.PublishFloor(ctx, fsys, number) })
+}
+
+// PublishFloor is the first half of Expire. It checks nothing, so nothing may be deleted yet.
+func (e Epoch) PublishFloor(ctx context.Context, fsys *vfs.FS, number int64) error {
+	if err := fsys.WriteFile(ctx, layout.Floor(number, int64(e)), nil); !errors.Is(err, vfs.ErrExist) {
+		return err
+	}
+	return nil
+}
+
+// Expired is Expire for a floor that is published.
+func (e Epoch) Expired(ctx context.Context, fsys *vfs.FS, number int64, tails ...Tail) ([]string, error) {
+	return e.expire(ctx, fsys, number, tails, func() error { return nil })
+}
+
+func (e Epoch) expire(ctx context.Context, fsys *vfs.FS, number int64, tails []Tail, publish func() error) ([]string, error) {
 	names := make([][]string, len(tails)+1)
 	var requests errgroup.Group
 	for i, tail := range tails {
@@ -79,11 +96,7 @@ func (e Epoch) Expire(ctx context.Context, fsys *vfs.FS, number int64, tails ...
 		names[len(tails)], err = obsoleteFloors(ctx, fsys, number)
 		return err
 	})
-	err := fsys.WriteFile(ctx, layout.Floor(number, int64(e)), nil)
-	listErr := requests.Wait()
-	if err == nil || errors.Is(err, vfs.ErrExist) {
-		err = listErr
-	}
+	err := cmp.Or(publish(), requests.Wait())
 	if err == nil {
 		err = e.Check(ctx, fsys)
 	}
@@ -110,8 +123,8 @@ func obsoleteFloors(ctx context.Context, fsys *vfs.FS, number int64) (names []st
 	return names, err
 }
 
-// maxRemovals caps one pass, so that a long backlog does not stall a writer.
-const maxRemovals = 1000
+// MaxRemovals caps one pass over a tail, so that a long backlog does not stall a writer.
+const MaxRemovals = 1000
 
 // list includes the entries' parity, with any that an earlier pass has left.
 func (t Tail) list(ctx context.Context, fsys *vfs.FS) (names []string, err error) {
@@ -130,5 +143,5 @@ func (t Tail) list(ctx context.Context, fsys *vfs.FS) (names []string, err error
 		}
 	}
 	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(numbers[a], numbers[b]) })
-	return names[:min(len(names), maxRemovals)], nil
+	return names[:min(len(names), MaxRemovals)], nil
 }

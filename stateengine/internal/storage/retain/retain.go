@@ -65,6 +65,8 @@ type Pass struct {
 	// ReadBack checks a stored SST against its digest, and may repair it. It
 	// returns vfs.ErrCorrupt for one that stays damaged.
 	ReadBack func(context.Context, snapshot.SST) error
+	// Packed is set in the packed layout.
+	Packed *Packed
 }
 
 // Seen is the SSTs that each zip named when an earlier pass read it. A pass that
@@ -78,6 +80,8 @@ type Seen struct {
 // A Result says what a pass did.
 type Result struct {
 	Deleted int
+	// Base is the oldest version kept, or 0 for all. The parts of older ones are garbage too.
+	Base int64
 	// Unreadable is the damage that kept the pass from deleting SSTs, if any.
 	Unreadable error
 	// Damaged is the damage for which the pass kept what could rebuild a snapshot, if any.
@@ -112,11 +116,18 @@ func (p Pass) Run(ctx context.Context) (Result, error) {
 	if errors.Is(err, vfs.ErrChanged) {
 		err = nil // another pass is at work, and the next one sees what it left
 	}
-	c.Deleted = c.sweeper.Deleted()
+	c.Deleted, c.Base = c.sweeper.Deleted(), c.window.Base
 	return c.Result, err
 }
 
 func (c *collector) run(ctx context.Context) (err error) {
+	if c.Packed != nil && !c.Packed.HasFolder {
+		err := c.findWindow(ctx, history.NewListing(c.Dir, nil))
+		if err == nil {
+			c.settle()
+		}
+		return err
+	}
 	var listedSSTs []string
 	if c.sstSizes, listedSSTs, err = storedir.ListSSTs(ctx, c.Files, c.Dir); err != nil {
 		return err
@@ -125,14 +136,7 @@ func (c *collector) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	c.store = storedir.History(ctx, c.Files, listing, c.Known...)
-	c.window, err = c.store.Window(history.Retention{
-		KeepFrom: c.Oldest,
-		Sound: func(file layout.File, of history.Attempt, asBase bool) (bool, error) {
-			return c.isSound(ctx, file, of, asBase)
-		},
-	})
-	if err != nil {
+	if err := c.findWindow(ctx, listing); err != nil {
 		return err
 	}
 	// A zip that MaxDeletes leaves behind must keep its SSTs.
@@ -149,12 +153,35 @@ func (c *collector) run(ctx context.Context) (err error) {
 	if err := c.deleteSSTs(ctx, dead); err != nil || c.sweeper.Spent() {
 		return err
 	}
+	c.settle()
+	return nil
+}
+
+func (c *collector) findWindow(ctx context.Context, listing *history.Listing) (err error) {
+	if c.Packed == nil {
+		c.store = storedir.History(ctx, c.Files, listing, c.Known...)
+	} else if err := c.findParts(ctx, listing); err != nil {
+		return err
+	}
+	c.window, err = c.store.Window(history.Retention{
+		KeepFrom: c.Oldest,
+		Sound: func(file layout.File, of history.Attempt, asBase bool) (bool, error) {
+			if listing.IsPart(file) {
+				return c.isSoundPart(ctx, of, asBase)
+			}
+			return c.isSound(ctx, file, of, asBase)
+		},
+	})
+	return err
+}
+
+// settle ends a pass that has left nothing for the next.
+func (c *collector) settle() {
 	c.SettledUntil = math.MaxInt64
-	versions := listing.SnapshotVersions()
+	versions := c.store.SnapshotVersions()
 	if next, _ := slices.BinarySearch(versions, c.Oldest+1); next < len(versions) {
 		c.SettledUntil = versions[next]
 	}
-	return nil
 }
 
 // isSound checks what a snapshot says of itself, and the sizes of its SSTs. It reads back the rows of a base.
@@ -198,7 +225,7 @@ func (c *collector) fetch(ctx context.Context, kind layout.Kind, of history.Atte
 // deleteVersions deletes the changelogs and snapshots that are garbage, and the sidecars that such files have left.
 func (c *collector) deleteVersions(ctx context.Context) error {
 	var garbage []history.Item
-	for _, file := range slices.Concat(c.store.Files, c.store.Vanished) {
+	for _, file := range slices.Concat(c.store.InFolder(), c.store.Vanished) {
 		if role := c.store.RoleOf(file, c.window); role.IsGarbage() {
 			garbage = append(garbage, history.Item{Name: file.In(c.Dir), File: file, Role: role})
 		}

@@ -19,6 +19,9 @@ type Files struct {
 	// their own checksum: Spark would never delete a sidecar of theirs.
 	Bare *vfs.FS
 
+	// Packs remembers the commits of the packed layout that were read.
+	Packs *Packs
+
 	workDir    string
 	ahead      Allowance
 	link       *link
@@ -34,7 +37,7 @@ func Guard(fsys *vfs.FS, workDir string) (Files, error) {
 	if workDir != "" {
 		_ = os.MkdirAll(workDir, 0o700) // only a spool needs it, and that reports its absence
 	}
-	return Files{Bare: fsys, Checked: checked(fsys, workDir), workDir: workDir, ahead: newAllowance(), link: new(link)}, nil
+	return Files{Bare: fsys, Checked: checked(fsys, workDir), Packs: NewPacks(workDir), workDir: workDir, ahead: newAllowance(), link: new(link)}, nil
 }
 
 func checked(fsys *vfs.FS, workDir string) *vfs.FS {

@@ -12,7 +12,6 @@ import (
 	"github.com/holdfast/holdfast/stateengine/internal/history"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/stateengine/internal/storage/stored"
-	"github.com/holdfast/holdfast/vfs"
 )
 
 // A Log reads a changelog, a delta or a snapshot of Spark's default provider.
@@ -23,11 +22,12 @@ type Log struct {
 	Verified bool
 	Size     int64
 
-	file     *vfs.Reader
+	file     io.Closer
 	content  io.Reader // file, or its bytes
 	limits   *limit.Set
 	expected string
 	digester stored.Digester
+	part     *part // nil unless it lies in a commit
 }
 
 // OpenLog opens a file that a listing has shown, and reads its header.
@@ -44,6 +44,9 @@ func OpenLog(ctx context.Context, files stored.Files, dir string, step history.S
 }
 
 func openFile(ctx context.Context, files stored.Files, dir string, step history.Step) (*Log, error) {
+	if step.Digest == layout.Packed {
+		return openPart(ctx, files, dir, step)
+	}
 	name := step.In(dir)
 	file, err := files.Checked.Open(ctx, name)
 	if err != nil {
@@ -57,8 +60,11 @@ func openFile(ctx context.Context, files stored.Files, dir string, step history.
 
 // readWhole moves the file into memory, which frees its connection.
 func (l *Log) readWhole() error {
+	if l.part != nil { // a small one is there already
+		return nil
+	}
 	data := make([]byte, l.Size)
-	if _, err := io.ReadFull(l.file, data); err != nil {
+	if _, err := io.ReadFull(l.content, data); err != nil {
 		return err
 	}
 	l.content = bytes.NewReader(data)
@@ -67,17 +73,23 @@ func (l *Log) readWhole() error {
 
 // start reads the header. Only from here on does a Log hold the decoder's buffers.
 func (l *Log) start(kind layout.Kind) (err error) {
+	if l.IsUntouched() {
+		return nil
+	}
 	open := changelog.NewPlainReader
 	if kind == layout.Changelog {
 		open = changelog.NewReader
 	}
 	l.Reader, err = open(io.TeeReader(l.content, &l.digester), l.limits)
-	return stored.Blame(l.Name, err)
+	return l.blame(err)
 }
 
 // Each calls apply for every record. Only a nil return says that they were the
 // right records, so the caller must be able to discard them.
 func (l *Log) Each(apply func(changelog.Record) error) error {
+	if l.IsUntouched() {
+		return nil
+	}
 	for {
 		record, err := l.Next()
 		if format.IsEnd(err) {
@@ -86,7 +98,7 @@ func (l *Log) Each(apply func(changelog.Record) error) error {
 			err = apply(record)
 		}
 		if err != nil {
-			return stored.Blame(l.Name, err)
+			return l.blame(err)
 		}
 	}
 }
@@ -103,6 +115,9 @@ func (l *Log) SkipToEnd() error {
 }
 
 func (l *Log) checkDigest() error {
+	if l.part != nil {
+		return l.blame(stored.CheckPart(l.part.Changelog, l.digester.Size, l.digester.Digest()))
+	}
 	if got := l.digester.Digest(); l.expected != "" && got != l.expected {
 		return stored.Corruptf(l.Name, "it is not the file that was committed: its digest is %s, and %s is recorded", got, l.expected)
 	}

@@ -66,9 +66,16 @@ func ReadPin(ctx context.Context, fsys *vfs.FS, name string) ([]string, error) {
 }
 
 // History returns the model of a listed store, which reads lineages as it needs them, under ctx.
-// known is as for [history.New].
+// It adds the parts of packed commits to the listing likewise. known is as for [history.New].
 func History(ctx context.Context, files stored.Files, listing *history.Listing, known ...history.Attempt) *history.Store {
-	return history.New(listing, Lineages(ctx, files, listing.Dir), known...)
+	return HistorySince(ctx, files, listing, 0, known...)
+}
+
+// HistorySince is [History] for a caller that wants all the packed commits back to a version, and no older one.
+func HistorySince(ctx context.Context, files stored.Files, listing *history.Listing, version int64, known ...history.Attempt) *history.Store {
+	w := &walk{files: files, listing: listing, since: version, inFile: Lineages(ctx, files, listing.Dir)}
+	lineages := func(log history.Step) ([]history.Attempt, error) { return w.lineage(ctx, log) }
+	return history.New(listing, lineages, w.from(ctx, known)...)
 }
 
 // Lineages reads a changelog for each lineage that the model asks for.

@@ -156,7 +156,7 @@ func (s *Sweeper) Confirm(ctx context.Context, before *history.Listing) error {
 	if err != nil {
 		return err
 	}
-	for _, file := range slices.Concat(now.Files, before.Files) {
+	for _, file := range slices.Concat(now.Files, before.InFolder()) {
 		if !file.Kind.IsSnapshot() && file.Kind != layout.Pin {
 			continue
 		}
