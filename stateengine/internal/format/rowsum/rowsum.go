@@ -25,7 +25,9 @@ var ErrMismatch = format.Malformedf("fails its row checksum")
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // Of returns the sum of a row.
-func Of(key, value []byte) uint32 {
+func Of(key, value []byte) uint32 { return sumOf(key, value) }
+
+func portableSum(key, value []byte) uint32 {
 	return crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, value)
 }
 
