@@ -105,20 +105,28 @@ func (r *Reader) Latest(ctx context.Context) (Entry, error) {
 }
 
 // highest returns the number of the newest entry that should exist, or -1.
+//
+// A listing is not one moment. If it misses the newest entry, that was trimmed meanwhile, and
+// so the floor is above all that it shows. It is then made again, while the floor keeps rising.
 func (r *Reader) highest(ctx context.Context) (int64, error) {
-	floor, err := fence.Floor(ctx, r.fsys, nil)
-	if err != nil {
-		return 0, err
+	for floorBefore := int64(0); ; {
+		numbers, err := fence.Numbers(ctx, r.fsys, layout.Entries)
+		if err != nil {
+			return 0, err
+		}
+		highest := int64(-1)
+		if len(numbers) > 0 {
+			highest = numbers[len(numbers)-1]
+		}
+		switch floor, err := fence.Floor(ctx, r.fsys, nil); {
+		case err != nil || floor == 0 || highest >= floor:
+			return highest, err
+		case floor == floorBefore:
+			return floor, nil // Trim keeps the entry at the floor, so that one is lost
+		default:
+			floorBefore = floor
+		}
 	}
-	numbers, err := fence.Numbers(ctx, r.fsys, layout.Entries)
-	highest := int64(-1)
-	if len(numbers) > 0 {
-		highest = numbers[len(numbers)-1]
-	}
-	if floor > 0 {
-		highest = max(highest, floor) // Trim keeps the entry at the floor
-	}
-	return highest, err
 }
 
 // A Writer is the one writer of a log. It is safe for concurrent use, and holds

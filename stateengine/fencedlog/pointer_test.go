@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"strconv"
 	"sync"
 	"testing"
@@ -123,4 +124,36 @@ func TestAPointerRefusesWhatItCannotSwap(t *testing.T) {
 	want(t, checkpoint.WriteFile(ctx, "metadata", nil))
 	_, err = fencedlog.NewPointer(checkpoint).Swap(ctx, fencedlog.Value{}, nil)
 	want(t, err, vfs.ErrInvalid)
+}
+
+// On a disk, a listing reads the names and then finds each gone.
+func TestASwapIsNotMisledByAListingThatATrimOvertakes(t *testing.T) {
+	disk := mem.New(nil)
+	old := count(t, disk, 10)
+	overtaken := false
+	slow := disk.Layer(func(inner vfs.Backend) vfs.Backend {
+		return emptyListing{inner, func(dir string) bool {
+			if dir != "entries" || overtaken {
+				return false
+			}
+			overtaken = true
+			count(t, disk, 300)
+			return true
+		}}
+	})
+	if _, err := fencedlog.NewPointer(slow).Swap(t.Context(), old, nil); !errors.Is(err, vfs.ErrChanged) || !overtaken {
+		t.Errorf("got %v, want that the pointer has changed", err)
+	}
+}
+
+type emptyListing struct {
+	vfs.Backend
+	when func(dir string) bool
+}
+
+func (e emptyListing) List(ctx context.Context, dir string, opts vfs.ListOptions) iter.Seq2[vfs.Info, error] {
+	if e.when(dir) {
+		return func(func(vfs.Info, error) bool) {}
+	}
+	return e.Backend.List(ctx, dir, opts)
 }
