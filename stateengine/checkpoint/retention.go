@@ -128,29 +128,20 @@ func (c *Checkpoint) dropQuarantines(ctx context.Context, dirs []string, next in
 // sweepIfDue starts to remove the temporary files of writers that were killed. That
 // lists the whole checkpoint, so no batch waits for it. Close does.
 func (c *Checkpoint) sweepIfDue(ctx context.Context) {
-	if !c.sweepIsDue() {
+	r, now := &c.retention, time.Now()
+	if now.Sub(r.sweepBegan) < abandonedAfter {
 		return
 	}
-	c.retention.sweeping.TryGo(func() error {
+	started := r.sweeping.TryGo(func() error {
 		ctx, cancel := c.bind(context.WithoutCancel(ctx))
 		defer cancel()
-		c.sweep(ctx)
+		_, err := c.fsys.Sweep(ctx, ".", now.Add(-abandonedAfter))
+		c.logTrimming(ctx, err)
 		return nil
 	})
-}
-
-// sweepIsDue says yes once in each abandonedAfter.
-func (c *Checkpoint) sweepIsDue() bool {
-	due := time.Since(c.retention.sweepBegan) >= abandonedAfter
-	if due {
-		c.retention.sweepBegan = time.Now()
+	if started {
+		r.sweepBegan = now
 	}
-	return due
-}
-
-func (c *Checkpoint) sweep(ctx context.Context) {
-	_, err := c.fsys.Sweep(ctx, ".", time.Now().Add(-abandonedAfter))
-	c.logTrimming(ctx, err)
 }
 
 // logTrimming reports a failure that costs nothing but space.

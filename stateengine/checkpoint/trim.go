@@ -57,8 +57,8 @@ func (c *Checkpoint) trim(ctx context.Context, trim engine.Trim, floor int64) er
 	needed, storesErr := c.engine().Trim(ctx, trim)
 	c.logTrimming(ctx, c.deleteEntries(ctx, floor, needed-1))
 	c.logTrimming(ctx, c.expireQuarantines(ctx, floor))
-	if c.sweepIsDue() {
-		c.sweep(ctx)
+	if ctx.Err() == nil {
+		c.sweepIfDue(ctx)
 	}
 	return storesErr
 }
@@ -78,6 +78,7 @@ func (c *Checkpoint) deleteEntries(ctx context.Context, floor, commitsBelow int6
 		if err := c.fsys.Remove(ctx, expired...); err != nil {
 			return err
 		}
+		c.engine().Env().Counters.FilesDeleted.Add(int64(len(expired)))
 		more = len(expired) >= fence.MaxRemovals
 	}
 	r.oldestCommit = max(r.oldestCommit, commitsBelow)

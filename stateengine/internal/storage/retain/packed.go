@@ -27,29 +27,38 @@ type Packed struct {
 
 // ReadBacks reads each commit's snapshots back once, for all the stores. The zero value is ready.
 type ReadBacks struct {
-	mu      sync.Mutex
-	commits map[history.Attempt]func() (damage map[string]error, err error)
 	// Bytes is how many were read.
 	Bytes atomic.Int64
+
+	mu      sync.Mutex
+	commits map[history.Attempt]*readBack
+}
+
+type readBack struct {
+	done   chan struct{}
+	damage map[string]error // by the store's folder
+	err    error
 }
 
 func (r *ReadBacks) damageTo(ctx context.Context, files stored.Files, dir string, of history.Attempt) error {
 	r.mu.Lock()
 	if r.commits == nil {
-		r.commits = map[history.Attempt]func() (map[string]error, error){}
+		r.commits = map[history.Attempt]*readBack{}
 	}
-	read := r.commits[of]
-	if read == nil {
-		read = sync.OnceValues(func() (map[string]error, error) {
-			damage, size, err := files.ReadSnapshotsBack(ctx, of)
-			r.Bytes.Add(size)
-			return damage, err
-		})
+	read, begun := r.commits[of]
+	if !begun {
+		read = &readBack{done: make(chan struct{})}
 		r.commits[of] = read
 	}
 	r.mu.Unlock()
-	damage, err := read()
-	return cmp.Or(err, damage[dir])
+	if !begun {
+		var size int64
+		read.damage, size, read.err = files.ReadSnapshotsBack(ctx, of)
+		r.Bytes.Add(size)
+		close(read.done)
+	}
+	<-read.done // all the passes have one ctx
+	return cmp.Or(read.err, read.damage[dir])
 }
 
 // findParts walks back through the commits, since only they show their snapshots.
