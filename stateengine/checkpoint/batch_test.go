@@ -114,45 +114,49 @@ func TestBatchLoadsOnlyTheStoresThatItTouches(t *testing.T) {
 }
 
 func TestOwnCommitThatLandsLateIsAdopted(t *testing.T) {
-	disk := mem.New(nil)
-	w := open(t, disk, small()).run(2)
-	w.faults.Add(faultfs.LandLate(faultfs.Create, "commits/2"))
-	wantError(t, w.prepared().Commit(t.Context()), vfs.ErrUnknownOutcome)
-	w.faults.Clear()
-	again := w.prepared()
-	must(t, w.faults.Land(t.Context()))
-	must(t, again.Commit(t.Context()))
-	checkLatest(t, disk, 3)
-	w.run(2)
-	checkLatest(t, disk, 5)
+	eachLayout(t, func(t *testing.T, small func() *checkpoint.Options) {
+		disk := mem.New(nil)
+		w := open(t, disk, small()).run(2)
+		w.faults.Add(faultfs.LandLate(faultfs.Create, "commits/2"))
+		wantError(t, w.prepared().Commit(t.Context()), vfs.ErrUnknownOutcome)
+		w.faults.Clear()
+		again := w.prepared()
+		must(t, w.faults.Land(t.Context()))
+		must(t, again.Commit(t.Context()))
+		checkLatest(t, disk, 3)
+		w.run(2)
+		checkLatest(t, disk, 5)
+	})
 }
 
 // Every call of a workload that takes snapshots and trims meets each fault in
 // turn. The program then carries on, or is started again.
 func TestFaultAtEveryCall(t *testing.T) {
-	const batches = 8
-	healthy := open(t, mem.New(nil), small()).run(batches)
-	calls, stride := healthy.faults.Calls(), 1
-	if testing.Short() {
-		stride = 7
-	}
-	for name, fault := range map[string]func(vfs.Op, string) faultfs.Fault{
-		"crash": faultfs.Crash, "crash after": faultfs.CrashAfter, "fail": faultfs.Fail, "lose reply": faultfs.LoseReply, "land late": faultfs.LandLate,
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			fired := 0
-			for n := 1; n <= calls; n += stride {
-				fired += min(1, runUnderFault(t, batches, fault(faultfs.Any, "*").Nth(n)))
-			}
-			if fired < calls/stride*9/10 {
-				t.Errorf("the fault fired in %d runs, for %d calls", fired, calls/stride)
-			}
-		})
-	}
+	eachLayout(t, func(t *testing.T, small func() *checkpoint.Options) {
+		const batches = 8
+		healthy := open(t, mem.New(nil), small()).run(batches)
+		calls, stride := healthy.faults.Calls(), 1
+		if testing.Short() {
+			stride = 7
+		}
+		for name, fault := range map[string]func(vfs.Op, string) faultfs.Fault{
+			"crash": faultfs.Crash, "crash after": faultfs.CrashAfter, "fail": faultfs.Fail, "lose reply": faultfs.LoseReply, "land late": faultfs.LandLate,
+		} {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				fired := 0
+				for n := 1; n <= calls; n += stride {
+					fired += min(1, runUnderFault(t, small, batches, fault(faultfs.Any, "*").Nth(n)))
+				}
+				if fired < calls/stride*9/10 {
+					t.Errorf("the fault fired in %d runs, for %d calls", fired, calls/stride)
+				}
+			})
+		}
+	})
 }
 
-func runUnderFault(t *testing.T, batches int, fault faultfs.Fault) (fired int) {
+func runUnderFault(t *testing.T, small func() *checkpoint.Options, batches int, fault faultfs.Fault) (fired int) {
 	disk := mem.New(nil)
 	w, _ := tryOpen(t, disk, oneStore, small(), fault) // a failed start is made again below
 	script, acknowledged := w.faults, int64(-1)

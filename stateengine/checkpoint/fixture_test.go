@@ -46,6 +46,18 @@ func small() *checkpoint.Options {
 	return &checkpoint.Options{Options: stateengine.Options{SnapshotEvery: 2}, Partitions: 2, KeepBatches: 3}
 }
 
+// smallInSparks is small for a test of what only Spark's layout has.
+func smallInSparks() *checkpoint.Options {
+	opts := small()
+	opts.Layout = checkpoint.Spark
+	return opts
+}
+
+func eachLayout(t *testing.T, test func(t *testing.T, small func() *checkpoint.Options)) {
+	t.Run("packed", func(t *testing.T) { test(t, small) })
+	t.Run("spark", func(t *testing.T) { test(t, smallInSparks) })
+}
+
 // A writer is one process that holds the log.
 type writer struct {
 	*checkpoint.Checkpoint

@@ -88,19 +88,21 @@ func TestViewKeepsItsWorkFolderAfterAChangeOfDirectory(t *testing.T) {
 // A writer stalls just after its last epoch check. After a rewind, a successor
 // takes over its DB. To the old writer, the successor's versions are lost attempts.
 func TestOldWriterOfASharedDBCollectsNothingUnderTheNewEpoch(t *testing.T) {
-	disk, opts := mem.New(nil), small()
-	opts.DB, opts.Options = worker(t, disk), stateengine.Options{}
-	pause, gate := faultfs.PauseAfter(faultfs.Any, "*")
-	committed := false
-	wake := open(t, disk, opts).run(6).stall(pause.When(func(call faultfs.Call) bool {
-		committed = committed || call.Name == "commits/6"
-		return committed && call.Op == faultfs.Stat
-	}), gate)
+	eachLayout(t, func(t *testing.T, small func() *checkpoint.Options) {
+		disk, opts := mem.New(nil), small()
+		opts.DB, opts.Options = worker(t, disk), stateengine.Options{}
+		pause, gate := faultfs.PauseAfter(faultfs.Any, "*")
+		committed := false
+		wake := open(t, disk, opts).run(6).stall(pause.When(func(call faultfs.Call) bool {
+			committed = committed || call.Name == "commits/6"
+			return committed && call.Op == faultfs.Stat
+		}), gate)
 
-	_, err := fence.AcquireRewinding(t.Context(), disk, fence.Rewind{Batch: 4})
-	must(t, err)
-	must(t, disk.Remove(t.Context(), "offsets/5", "commits/5", "offsets/6", "commits/6"))
-	open(t, disk, opts).run(2)
-	wantError(t, wake(), stateengine.ErrFenced)
-	checkLatest(t, disk, 7)
+		_, err := fence.AcquireRewinding(t.Context(), disk, fence.Rewind{Batch: 4})
+		must(t, err)
+		must(t, disk.Remove(t.Context(), "offsets/5", "commits/5", "offsets/6", "commits/6"))
+		open(t, disk, opts).run(2)
+		wantError(t, wake(), stateengine.ErrFenced)
+		checkLatest(t, disk, 7)
+	})
 }

@@ -41,45 +41,47 @@ func (c *tally) observe(r vfs.Request) {
 // Package s3 holds each kind to the requests on the wire. This test is that nothing
 // goes round the count.
 func TestMetricsCountEveryRequest(t *testing.T) {
-	for _, db := range []string{"its own", "given, on the same FS", "given, on another FS"} {
-		t.Run(db, func(t *testing.T) {
-			var seen tally
-			link := distant.Link{SweepPages: sweepPages}
-			disk, opts := link.To(mem.New(nil).Observe(seen.observe)), small()
-			opts.Parity = 5
-			if rocksdb.Available() {
-				opts.Engine, opts.WorkDir = rocksdb.Engine(), t.TempDir()
-			}
-			if db != "its own" {
-				given, err := stateengine.Open(disk, &opts.Options)
+	eachLayout(t, func(t *testing.T, small func() *checkpoint.Options) {
+		for _, db := range []string{"its own", "given, on the same FS", "given, on another FS"} {
+			t.Run(db, func(t *testing.T) {
+				var seen tally
+				link := distant.Link{SweepPages: sweepPages}
+				disk, opts := link.To(mem.New(nil).Observe(seen.observe)), small()
+				opts.Parity = 5
+				if rocksdb.Available() {
+					opts.Engine, opts.WorkDir = rocksdb.Engine(), t.TempDir()
+				}
+				if db != "its own" {
+					given, err := stateengine.Open(disk, &opts.Options)
+					must(t, err)
+					opts.DB, opts.Options = given, stateengine.Options{}
+				}
+				if db == "given, on another FS" {
+					disk = disk.Observe(func(vfs.Request) {})
+				}
+				c, err := checkpoint.Open(t.Context(), disk, oneStore, opts)
 				must(t, err)
-				opts.DB, opts.Options = given, stateengine.Options{}
-			}
-			if db == "given, on another FS" {
-				disk = disk.Observe(func(vfs.Request) {})
-			}
-			c, err := checkpoint.Open(t.Context(), disk, oneStore, opts)
-			must(t, err)
-			(&writer{Checkpoint: c, t: t}).run(12)
-			view, err := c.View(t.Context(), stateengine.StoreID{})
-			must(t, err)
-			must(t, view.Close())
-			must(t, c.Close(t.Context()))
-			must(t, c.DB().Close())
+				(&writer{Checkpoint: c, t: t}).run(12)
+				view, err := c.View(t.Context(), stateengine.StoreID{})
+				must(t, err)
+				must(t, view.Close())
+				must(t, c.Close(t.Context()))
+				must(t, c.DB().Close())
 
-			m := c.DB().Metrics()
-			if m.FilesDeleted == 0 || (rocksdb.Available() && m.BytesScrubbed == 0) {
-				t.Fatalf("retention or the scrub did not run: %+v", m)
-			}
-			got := m.Requests
-			if total := got.Put + got.Get + got.Head + got.List + got.Delete; total != link.Requests.Load() {
-				t.Errorf("%+v are %d requests; the storage had %d", got, total, link.Requests.Load())
-			}
-			want := got
-			want.Put, want.List, want.BytesUp, want.BytesDown = seen.puts, seen.lists, seen.up, seen.down
-			if got != want {
-				t.Errorf("counted %+v; the storage had %+v", got, want)
-			}
-		})
-	}
+				m := c.DB().Metrics()
+				if m.FilesDeleted == 0 || (rocksdb.Available() && m.BytesScrubbed == 0) {
+					t.Fatalf("retention or the scrub did not run: %+v", m)
+				}
+				got := m.Requests
+				if total := got.Put + got.Get + got.Head + got.List + got.Delete; total != link.Requests.Load() {
+					t.Errorf("%+v are %d requests; the storage had %d", got, total, link.Requests.Load())
+				}
+				want := got
+				want.Put, want.List, want.BytesUp, want.BytesDown = seen.puts, seen.lists, seen.up, seen.down
+				if got != want {
+					t.Errorf("counted %+v; the storage had %+v", got, want)
+				}
+			})
+		}
+	})
 }

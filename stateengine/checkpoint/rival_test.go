@@ -33,9 +33,9 @@ func TestSuccessorReplacesADescriptionFirst(t *testing.T) {
 	const name = "state/0/_metadata/metadata"
 	disk := mem.New(nil)
 	must(t, disk.WriteFile(t.Context(), name, []byte("stale")))
-	old := open(t, disk, small())
+	old := open(t, disk, smallInSparks())
 	old.faults.Add(faultfs.Hook(faultfs.Create, name, func(context.Context, faultfs.Call) error {
-		return open(t, disk, small()).step()
+		return open(t, disk, smallInSparks()).step()
 	}).Nth(2))
 	wantError(t, old.step(), stateengine.ErrFenced)
 	checkLatest(t, disk, 1)
@@ -45,7 +45,7 @@ func TestDescriptionThatARivalRemovesIsWrittenAgain(t *testing.T) {
 	const name = "state/0/_metadata/metadata"
 	disk := mem.New(nil)
 	must(t, disk.WriteFile(t.Context(), name, []byte("stale")))
-	w := open(t, disk, small())
+	w := open(t, disk, smallInSparks())
 	w.faults.Add(faultfs.Hook(faultfs.Open, name, func(ctx context.Context, _ faultfs.Call) error { return disk.Remove(ctx, name) }).Times(1))
 	w.run(1)
 	if _, err := disk.Stat(t.Context(), name); err != nil || w.faults.Fired() != 1 {

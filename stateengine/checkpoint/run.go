@@ -31,14 +31,17 @@ func (c *Checkpoint) Run(ctx context.Context, plan Plan, apply Apply) error {
 	if apply == nil {
 		return errNoApply
 	}
-	for {
+	for repairs := 0; ; {
 		batch, err := c.Begin(ctx, plan)
 		if errors.Is(err, ErrNoInput) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		if _, err := batch.run(ctx, apply); err != nil {
+		switch _, err := batch.run(ctx, apply); {
+		case batch.isWorthRepeating(err, repairs):
+			repairs++
+		case err != nil:
 			return err
 		}
 	}
@@ -54,15 +57,26 @@ func (c *Checkpoint) Update(ctx context.Context, plan Plan, apply Apply) error {
 	if apply == nil {
 		return errNoApply
 	}
-	for {
+	for repairs := 0; ; {
 		batch, err := c.Begin(ctx, plan)
 		if err != nil {
 			return err
 		}
-		if kept, err := batch.run(ctx, apply); kept || err != nil {
+		switch kept, err := batch.run(ctx, apply); {
+		case batch.isWorthRepeating(err, repairs):
+			repairs++
+		case kept || err != nil:
 			return err
 		}
 	}
+}
+
+// isWorthRepeating reports whether the batch failed on a bad block of a store that was not
+// downloaded yet. Its repeat loads all of that store, which repairs it or says what is
+// lost. So each store fails in this way at most once, and repairs counts those so far.
+func (b *Batch) isWorthRepeating(err error, repairs int) bool {
+	metRemotely := errors.Is(err, vfs.ErrCorrupt) && errors.Is(err, vfs.ErrUnavailable)
+	return metRemotely && repairs < len(b.slots)
 }
 
 // run applies the batch and ends it. Without an error the batch is committed, and

@@ -112,78 +112,80 @@ func TestApplyMayAbandonItsBatch(t *testing.T) {
 
 // The first attempt at batch 2 gets no reply, and its commit lands during the second.
 func TestAdoptionSucceedsOnlyWithTheSameChanges(t *testing.T) {
-	put := func(value string) checkpoint.Apply {
-		return appendAnd(func(ctx context.Context, batch *checkpoint.Batch) error {
-			txn, err := batch.Txn(ctx, stateengine.StoreID{})
-			if err != nil {
-				return err
-			}
-			return txn.Put([]byte("drawn"), []byte(value))
-		})
-	}
-	advance := appendAnd(func(_ context.Context, batch *checkpoint.Batch) error {
-		batch.AdvanceWatermark(time.UnixMilli(900))
-		return nil
-	})
-	idle := func(context.Context, *checkpoint.Batch) error { return nil }
-
-	for name, tt := range map[string]struct {
-		first, second checkpoint.Apply
-		same          bool
-	}{
-		"same rows":            {put("heads"), put("heads"), true},
-		"both abandon":         {abandon, abandon, true},
-		"other rows":           {put("heads"), put("tails"), false},
-		"other watermark":      {appendNumber, advance, false},
-		"only first abandons":  {abandon, idle, false},
-		"only second abandons": {appendNumber, abandon, false},
-	} {
-		for _, call := range []string{"Commit", "Update", "Run"} {
-			t.Run(name+"/"+call, func(t *testing.T) {
-				disk, ctx := mem.New(nil), t.Context()
-				w := open(t, disk, small()).run(2)
-				w.faults.Add(faultfs.LandLate(faultfs.Create, "commits/2"))
-				wantError(t, w.Run(ctx, nextNumber, tt.first), vfs.ErrUnknownOutcome)
-				w.faults.Clear()
-
-				var applied []int64
-				apply := func(ctx context.Context, batch *checkpoint.Batch) error {
-					applied = append(applied, batch.Number)
-					if batch.Number > 2 {
-						return appendNumber(ctx, batch)
-					}
-					must(t, w.faults.Land(ctx))
-					return tt.second(ctx, batch)
+	eachLayout(t, func(t *testing.T, small func() *checkpoint.Options) {
+		put := func(value string) checkpoint.Apply {
+			return appendAnd(func(ctx context.Context, batch *checkpoint.Batch) error {
+				txn, err := batch.Txn(ctx, stateengine.StoreID{})
+				if err != nil {
+					return err
 				}
-				switch call {
-				case "Commit":
-					batch, err := w.Begin(ctx, nextNumber)
-					must(t, err)
-					err = apply(ctx, batch)
-					if err == nil {
-						err = batch.Commit(ctx)
-					}
-					if errors.Is(err, stateengine.ErrDone) { // Abandon has succeeded
-						err = nil
-					}
-					if tt.same {
-						must(t, err)
-					} else {
-						wantError(t, err, checkpoint.ErrAdopted)
-					}
-				case "Update":
-					must(t, w.Update(ctx, nextNumber, apply))
-					want := []int64{2, 3}
-					if tt.same {
-						want = want[:1]
-					}
-					if !slices.Equal(applied, want) {
-						t.Errorf("Update applied the batches %v, want %v", applied, want)
-					}
-				}
-				must(t, w.Run(ctx, numbersUpTo(5), apply))
-				checkLatest(t, disk, 5)
+				return txn.Put([]byte("drawn"), []byte(value))
 			})
 		}
-	}
+		advance := appendAnd(func(_ context.Context, batch *checkpoint.Batch) error {
+			batch.AdvanceWatermark(time.UnixMilli(900))
+			return nil
+		})
+		idle := func(context.Context, *checkpoint.Batch) error { return nil }
+
+		for name, tt := range map[string]struct {
+			first, second checkpoint.Apply
+			same          bool
+		}{
+			"same rows":            {put("heads"), put("heads"), true},
+			"both abandon":         {abandon, abandon, true},
+			"other rows":           {put("heads"), put("tails"), false},
+			"other watermark":      {appendNumber, advance, false},
+			"only first abandons":  {abandon, idle, false},
+			"only second abandons": {appendNumber, abandon, false},
+		} {
+			for _, call := range []string{"Commit", "Update", "Run"} {
+				t.Run(name+"/"+call, func(t *testing.T) {
+					disk, ctx := mem.New(nil), t.Context()
+					w := open(t, disk, small()).run(2)
+					w.faults.Add(faultfs.LandLate(faultfs.Create, "commits/2"))
+					wantError(t, w.Run(ctx, nextNumber, tt.first), vfs.ErrUnknownOutcome)
+					w.faults.Clear()
+
+					var applied []int64
+					apply := func(ctx context.Context, batch *checkpoint.Batch) error {
+						applied = append(applied, batch.Number)
+						if batch.Number > 2 {
+							return appendNumber(ctx, batch)
+						}
+						must(t, w.faults.Land(ctx))
+						return tt.second(ctx, batch)
+					}
+					switch call {
+					case "Commit":
+						batch, err := w.Begin(ctx, nextNumber)
+						must(t, err)
+						err = apply(ctx, batch)
+						if err == nil {
+							err = batch.Commit(ctx)
+						}
+						if errors.Is(err, stateengine.ErrDone) { // Abandon has succeeded
+							err = nil
+						}
+						if tt.same {
+							must(t, err)
+						} else {
+							wantError(t, err, checkpoint.ErrAdopted)
+						}
+					case "Update":
+						must(t, w.Update(ctx, nextNumber, apply))
+						want := []int64{2, 3}
+						if tt.same {
+							want = want[:1]
+						}
+						if !slices.Equal(applied, want) {
+							t.Errorf("Update applied the batches %v, want %v", applied, want)
+						}
+					}
+					must(t, w.Run(ctx, numbersUpTo(5), apply))
+					checkLatest(t, disk, 5)
+				})
+			}
+		}
+	})
 }

@@ -19,7 +19,7 @@ func TestWritersViewRepairsAnSSTFromItsLocalCopy(t *testing.T) {
 	}
 	for _, reader := range []string{"the same process", "the next on its folder", "one with no copy"} {
 		t.Run(reader, func(t *testing.T) {
-			disk, opts := mem.New(nil), small()
+			disk, opts := mem.New(nil), smallInSparks()
 			opts.Engine, opts.WorkDir, opts.Partitions = rocksdb.Engine(), t.TempDir(), 1
 			w := open(t, disk, opts).run(8) // too few SSTs for a compaction
 			if reader != "the same process" {

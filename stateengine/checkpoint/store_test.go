@@ -89,9 +89,14 @@ func TestSenselessDeclarationIsRefused(t *testing.T) {
 
 func TestGrownValueLeavesSparkTheFirstSchema(t *testing.T) {
 	disk := mem.New(nil)
-	declared(t, disk, checkpoint.Store{Schema: rowsOf[user, grown](t)}).prepared() // which never commits
-	declared(t, disk, checkpoint.Store{Schema: rowsOf[user, total](t)}).idle()
-	declared(t, disk, checkpoint.Store{Schema: rowsOf[user, grown](t)}).idle()
+	declared := func(store checkpoint.Store) *writer {
+		w, err := tryOpen(t, disk, []checkpoint.Store{store}, smallInSparks())
+		must(t, err)
+		return w
+	}
+	declared(checkpoint.Store{Schema: rowsOf[user, grown](t)}).prepared() // which never commits
+	declared(checkpoint.Store{Schema: rowsOf[user, total](t)}).idle()
+	declared(checkpoint.Store{Schema: rowsOf[user, grown](t)}).idle()
 
 	data, err := disk.ReadFile(t.Context(), "state/0/0/_metadata/schema")
 	must(t, err)

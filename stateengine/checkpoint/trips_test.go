@@ -15,7 +15,10 @@ import (
 
 // A shape is how many partitions there are, and how many of them each batch
 // touches. Those move on by step partitions from one batch to the next.
-type shape struct{ touched, partitions, step int }
+type shape struct {
+	touched, partitions, step int
+	layout                    checkpoint.Layout
+}
 
 func (s shape) String() string {
 	return fmt.Sprintf("%d of %d by %d", s.touched, s.partitions, s.step)
@@ -23,7 +26,7 @@ func (s shape) String() string {
 
 func (s shape) open(t testing.TB, fsys *vfs.FS, opts stateengine.Options) *checkpoint.Checkpoint {
 	t.Helper()
-	c, err := checkpoint.Open(t.Context(), fsys, oneStore, &checkpoint.Options{Options: opts, Partitions: s.partitions})
+	c, err := checkpoint.Open(t.Context(), fsys, oneStore, &checkpoint.Options{Options: opts, Partitions: s.partitions, Layout: s.layout})
 	must(t, err)
 	return c
 }
@@ -51,12 +54,14 @@ func needRocksDB(t testing.TB) stateengine.Options {
 
 // With default options, the run takes snapshots of busy and of idle stores,
 // trims the logs, sweeps, and deletes state.
-func TestEveryBatchTakesSixRoundTrips(t *testing.T) {
+func TestEveryBatchOfSparksLayoutTakesSixRoundTrips(t *testing.T) {
 	many := testenv.ByTier(20, 200, 200)
-	for _, s := range []shape{{1, 1, 0}, {5, many, 0}, {5, many, 1}, {many, many, 0}} {
+	for _, s := range []shape{{1, 1, 0, checkpoint.Spark}, {5, many, 0, checkpoint.Spark}, {5, many, 1, checkpoint.Spark}, {many, many, 0, checkpoint.Spark}} {
 		t.Run(s.String(), func(t *testing.T) { runSteadily(t, s, stateengine.Options{}) })
 	}
-	t.Run("rocksdb", func(t *testing.T) { runSteadily(t, shape{2, testenv.ByTier(6, 6, 200), 0}, needRocksDB(t)) })
+	t.Run("rocksdb", func(t *testing.T) {
+		runSteadily(t, shape{2, testenv.ByTier(6, 6, 200), 0, checkpoint.Spark}, needRocksDB(t))
+	})
 }
 
 func runSteadily(t *testing.T, s shape, opts stateengine.Options) {
@@ -87,7 +92,7 @@ func runSteadily(t *testing.T, s shape, opts stateengine.Options) {
 // A store's changelog takes three: the data, the sidecar, and a look for a
 // checksum of Hadoop's. Each log entry takes two.
 func TestRequestsOfABatch(t *testing.T) {
-	for _, s := range []shape{{1, 1, 0}, {5, 200, 5}, {200, 200, 0}} {
+	for _, s := range []shape{{1, 1, 0, checkpoint.Spark}, {5, 200, 5, checkpoint.Spark}, {200, 200, 0, checkpoint.Spark}} {
 		synctest.Test(t, func(t *testing.T) {
 			storage, fsys := newDistant()
 			c := s.open(t, fsys, stateengine.Options{})
@@ -104,7 +109,7 @@ func TestRequestsOfABatch(t *testing.T) {
 
 func TestRestoreTakesNoLongerForMoreChangelogs(t *testing.T) {
 	const period = 500
-	s, opts := shape{1, 1, 0}, needRocksDB(t)
+	s, opts := shape{1, 1, 0, checkpoint.Spark}, needRocksDB(t)
 	synctest.Test(t, func(t *testing.T) {
 		storage, fsys := newDistant()
 		opts.SnapshotEvery = 1
@@ -138,14 +143,14 @@ func TestRestoreTakesNoLongerForMoreChangelogs(t *testing.T) {
 func TestRestartTakesNoLongerForMoreStores(t *testing.T) {
 	for _, partitions := range []int{1, 200} {
 		synctest.Test(t, func(t *testing.T) {
-			s := shape{partitions, partitions, 0}
+			s := shape{partitions, partitions, 0, checkpoint.Spark}
 			storage, fsys := newDistant()
 			c := s.open(t, fsys, stateengine.Options{})
 			s.batch(t, c)
 			s.batch(t, c)
 			must(t, c.Close(t.Context()))
 
-			if got, want := storage.costOf(func() { c = s.open(t, fsys, stateengine.Options{}) }), (cost{9, 25}); got != want {
+			if got, want := storage.costOf(func() { c = s.open(t, fsys, stateengine.Options{}) }), (cost{9, 27}); got != want {
 				t.Errorf("opening %d stores cost %+v, want %+v", partitions, got, want)
 			}
 			if got, want := storage.costOf(func() { must(t, c.Preload(t.Context())) }), (cost{3, int64(7 * partitions)}); got != want {
@@ -161,7 +166,7 @@ func TestRestartTakesNoLongerForMoreStores(t *testing.T) {
 
 // Ascending keys leave an SST for each snapshot, which no compaction joins.
 func TestRestoreFetchesSSTsSideBySide(t *testing.T) {
-	s, opts := shape{1, 1, 0}, needRocksDB(t)
+	s, opts := shape{1, 1, 0, checkpoint.Spark}, needRocksDB(t)
 	opts.SnapshotEvery = 1
 	synctest.Test(t, func(t *testing.T) {
 		storage, fsys := newDistant()
@@ -185,7 +190,7 @@ func TestRestoreFetchesSSTsSideBySide(t *testing.T) {
 }
 
 func TestAllocationsOfAnUntouchedStore(t *testing.T) {
-	s := shape{0, 200, 0}
+	s := shape{0, 200, 0, checkpoint.Spark}
 	c := s.open(t, mem.New(nil), stateengine.Options{})
 	// It is about 72, and more where the race detector empties pools at random.
 	if each := testing.AllocsPerRun(5, func() { s.batch(t, c) }) / 200; each > 100 {
@@ -195,7 +200,7 @@ func TestAllocationsOfAnUntouchedStore(t *testing.T) {
 }
 
 func BenchmarkBatch(b *testing.B) {
-	for _, s := range []shape{{1, 1, 0}, {5, 200, 0}, {5, 200, 5}, {200, 200, 0}} {
+	for _, s := range []shape{{1, 1, 0, checkpoint.Spark}, {5, 200, 0, checkpoint.Spark}, {5, 200, 5, checkpoint.Spark}, {200, 200, 0, checkpoint.Spark}} {
 		b.Run(s.String(), func(b *testing.B) {
 			c := s.open(b, mem.New(nil), stateengine.Options{})
 			b.ReportAllocs()

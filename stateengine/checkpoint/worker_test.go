@@ -43,19 +43,21 @@ func delegated(t *testing.T, w *writer) (*checkpoint.Batch, checkpoint.Work) {
 }
 
 func TestCommitWaitsForEveryDelegatedStore(t *testing.T) {
-	disk, ctx := mem.New(nil), t.Context()
-	w, db := open(t, disk, small()).run(2), worker(t, disk)
-	batch, work := delegated(t, w)
-	_, err := batch.Txn(ctx, work.From.Store)
-	wantError(t, err, vfs.ErrInvalid, "delegated")
-	wantError(t, batch.Commit(ctx), checkpoint.ErrIncomplete, work.From.Store.String())
+	eachLayout(t, func(t *testing.T, small func() *checkpoint.Options) {
+		disk, ctx := mem.New(nil), t.Context()
+		w, db := open(t, disk, small()).run(2), worker(t, disk)
+		batch, work := delegated(t, w)
+		_, err := batch.Txn(ctx, work.From.Store)
+		wantError(t, err, vfs.ErrInvalid, "delegated")
+		wantError(t, batch.Commit(ctx), checkpoint.ErrIncomplete, work.From.Store.String())
 
-	batch, work = delegated(t, w)
-	ref, err := doWork(ctx, db, work)
-	must(t, err)
-	must(t, batch.Report(ctx, ref))
-	must(t, batch.Commit(ctx))
-	checkLatest(t, disk, 3)
+		batch, work = delegated(t, w)
+		ref, err := doWork(ctx, db, work)
+		must(t, err)
+		must(t, batch.Report(ctx, ref))
+		must(t, batch.Commit(ctx))
+		checkLatest(t, disk, 3)
+	})
 }
 
 func TestReportOfAnotherVersionIsRefused(t *testing.T) {
@@ -101,5 +103,5 @@ func TestWorkTravelsOnlyAsJSON(t *testing.T) {
 
 	_, err = checkpoint.Work{Batch: sent.Batch, From: sent.From}.Begin(ctx, worker(t, disk))
 	wantError(t, err, vfs.ErrInvalid, "JSON")
-	wantError(t, json.Unmarshal([]byte(`{"epoch":"of another type","protocol":3}`), &work), stateengine.ErrNewerFormat, "protocol 3")
+	wantError(t, json.Unmarshal([]byte(`{"epoch":"of another type","protocol":4}`), &work), stateengine.ErrNewerFormat, "protocol 4")
 }

@@ -334,8 +334,9 @@ func TestReaderOfDelegatedPartitions(t *testing.T) {
 	y.want(reader, 0, 1)
 }
 
-func TestFollowerReadsOnlyNewBatches(t *testing.T) {
+func TestFollowerOfSparksLayoutReadsOnlyNewBatches(t *testing.T) {
 	onEachEngine(t, func(t *testing.T, r *rig) {
+		r.opts.Layout = checkpoint.Spark
 		y := newTally(r)
 		check(t, r.open(y.op))
 		y.commit(0)
@@ -379,6 +380,31 @@ func TestFollowerReadsOnlyNewBatches(t *testing.T) {
 			wantEqual(t, 0, script.Calls()-before)
 			wantEqual(t, 4, requests()) // to find nothing new
 		}
+	})
+}
+
+func TestFollowerOfThePackedLayoutReadsOnlyNewCommits(t *testing.T) {
+	onEachEngine(t, func(t *testing.T, r *rig) {
+		y := newTally(r)
+		check(t, r.open(y.op))
+		y.commit(0)
+		follower, script := follow(r, y.op, checkpoint.FollowOptions{})
+		script.Add(faultfs.Fail(faultfs.Any, "state/*"))
+		next := int64(1)
+		for _, batches := range []int64{1, 1, 1, 1, 6} { // with a snapshot at every fourth
+			for range batches {
+				y.commit(next)
+				next++
+			}
+			before := script.Calls()
+			check(t, follower.Refresh(t.Context()))
+			// To open a file and to read it count as two. A commit's head is read, and then all its parts.
+			if n := script.Calls() - before; n > 11+2*2*int(batches) {
+				t.Errorf("%d batches took %d requests", batches, n)
+			}
+			y.want(follower, upTo(next)...)
+		}
+		wantEqual(t, 0, script.Fired())
 	})
 }
 
@@ -437,7 +463,7 @@ func TestFollowerInAnOutage(t *testing.T) {
 	y.commit(0)
 	follower, script := follow(r, y.op, checkpoint.FollowOptions{MaxOutage: time.Nanosecond})
 	y.commit(1, 2)
-	script.Add(faultfs.Fail(faultfs.Any, "state/0/1/3_*").With(vfs.ErrPermission))
+	script.Add(faultfs.Fail(faultfs.Any, "commits/1").With(vfs.ErrPermission))
 	wantError(t, "Refresh", follower.Refresh(t.Context()), vfs.ErrPermission)
 	y.want(follower, 0)
 	wantError(t, "Refresh", follower.Refresh(t.Context()), vfs.ErrPermission)

@@ -43,9 +43,9 @@ type packedCommit struct {
 	turn chan struct{} // full while it is being fetched
 
 	// The mutex of Packs guards these.
-	index    *pack.Index // nil until it is read
-	keptIn   *spool.Spool
-	sharedAt int64
+	index                *pack.Index // nil until it is read
+	keptIn               *spool.Spool
+	sharedAt, sharedSize int64
 }
 
 // NewPacks returns an empty cache.
@@ -112,10 +112,8 @@ func (p *Packs) remember(c *packedCommit, index *pack.Index, body []byte) {
 	if p.shared == nil {
 		p.shared, p.since = spool.New(p.workDir, 0), time.Now()
 	}
-	// What a cut file lacks is kept as zeros, which fail their digests.
-	shared := make([]byte, index.Shared.Size)
-	copy(shared, body)
-	c.keptIn, c.sharedAt = p.shared, p.shared.Size()
+	shared := body[:min(int64(len(body)), index.Shared.Size)] // a cut file has fewer
+	c.keptIn, c.sharedAt, c.sharedSize = p.shared, p.shared.Size(), int64(len(shared))
 	if _, err := p.shared.Write(shared); err != nil {
 		p.release() // each part is then read by itself
 	}
@@ -132,7 +130,8 @@ func (p *Packs) known(c *packedCommit) *pack.Index {
 func (p *Packs) kept(c *packedCommit, index *pack.Index, part pack.Part) []byte {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if c.keptIn == nil || c.keptIn != p.shared || c.index != index {
+	isKept := c.keptIn != nil && c.keptIn == p.shared && c.index == index
+	if !isKept || part.End()-index.Shared.Offset > c.sharedSize {
 		return nil
 	}
 	data := make([]byte, part.Size)

@@ -15,6 +15,9 @@ var batches = sync.Pool{New: func() any { return new([batchRecords]changelog.Rec
 // EachBatch is [Log.Each] for a caller that wants speed. apply gets many records
 // at a time, which it may modify, and a long file is decoded on another core meanwhile.
 func (l *Log) EachBatch(apply func([]changelog.Record) error) error {
+	if l.IsUntouched() {
+		return nil
+	}
 	if l.Size > stored.MostShare {
 		l.ReadAhead()
 	}
@@ -29,7 +32,7 @@ func (l *Log) EachBatch(apply func([]changelog.Record) error) error {
 			err = apply(batch[:n])
 		}
 		if err != nil {
-			return stored.Blame(l.Name, err)
+			return l.blame(err)
 		}
 	}
 }
