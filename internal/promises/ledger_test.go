@@ -68,7 +68,7 @@ func openLedger(t *testing.T, fsys *vfs.FS, engine stateengine.Engine) *ledger {
 	opts := &checkpoint.Options{Options: stateengine.Options{Engine: engine, SnapshotEvery: 3}, KeepBatches: 5}
 	opts.Now = func() time.Time { return timeOf(l.lastEvent() + 1) }
 	if _, err := checkpoint.Latest(t.Context(), fsys); err != nil {
-		opts.Partitions = 2
+		opts.Partitions, opts.Layout = 2, checkpoint.Spark
 	}
 	l.Checkpoint, err = checkpoint.Open(t.Context(), fsys, []checkpoint.Store{store, rawStore}, opts)
 	must(t, err)

@@ -53,9 +53,9 @@ func TestState(t *testing.T) {
 }
 
 func TestSparse(t *testing.T) {
-	const partitions, batches = 20, 12
+	const batches = 12
 	r := resultOf[streamResult](t, onBestEngine("sparse --partitions=20 --batches=12 --keys=2000")...)
-	if r.Digest != "2000:e704c6d5" || r.WrittenFiles < partitions*batches {
+	if r.Digest != "2000:e704c6d5" || r.WrittenFiles != 2*batches { // the offsets and the commit
 		t.Errorf("%+v", r)
 	}
 }

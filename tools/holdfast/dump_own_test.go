@@ -3,7 +3,9 @@ package main
 import (
 	"context"
 	"encoding/csv"
+	"encoding/hex"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -179,11 +181,14 @@ func TestStoredTextStaysText(t *testing.T) {
 // A query that keeps two batches runs many more at each step of a reading.
 func TestReadingBesideRetention(t *testing.T) {
 	for _, trigger := range []struct {
+		layout  checkpoint.Layout
 		op      vfs.Op
 		pattern string
 	}{
-		{faultfs.Open, "metadata"}, {faultfs.Open, "offsets/*"}, {faultfs.List, "state/0/0"},
-		{faultfs.Open, "state/0/0/*.hfsnap"}, {faultfs.Open, "state/0/0/*.changelog"},
+		{checkpoint.Spark, faultfs.Open, "metadata"}, {checkpoint.Spark, faultfs.Open, "offsets/*"}, {checkpoint.Spark, faultfs.List, "state/0/0"},
+		{checkpoint.Spark, faultfs.Open, "state/0/0/*.hfsnap"}, {checkpoint.Spark, faultfs.Open, "state/0/0/*.changelog"},
+		{checkpoint.Packed, faultfs.Open, "metadata"}, {checkpoint.Packed, faultfs.Open, "offsets/*"}, {checkpoint.Packed, faultfs.List, "state/0/0"},
+		{checkpoint.Packed, faultfs.Open, "commits/3"}, {checkpoint.Packed, faultfs.Open, "commits/4"},
 	} {
 		for _, tt := range []struct {
 			command string
@@ -198,7 +203,7 @@ func TestReadingBesideRetention(t *testing.T) {
 			t.Run(fmt.Sprint(tt.command, trigger), func(t *testing.T) {
 				sh, disk := newShell(t), mem.New(nil)
 				board := openScoreboard(t, disk, checkpoint.Store{Schema: scoreRows(t)},
-					checkpoint.Options{Partitions: 1, KeepBatches: 2, Options: stateengine.Options{SnapshotEvery: 2}})
+					checkpoint.Options{Layout: trigger.layout, Partitions: 1, KeepBatches: 2, Options: stateengine.Options{SnapshotEvery: 2}})
 				run := func(from, to int64) {
 					for score := from; score < to; score++ {
 						board.score(score, "ann")
@@ -220,12 +225,21 @@ func TestReadingBesideRetention(t *testing.T) {
 }
 
 func TestDumpThatRetentionCutsShortFails(t *testing.T) {
+	for _, layout := range []checkpoint.Layout{checkpoint.Packed, checkpoint.Spark} {
+		t.Run(string(layout), func(t *testing.T) { cutDumpShort(t, layout) })
+	}
+}
+
+func cutDumpShort(t *testing.T, layout checkpoint.Layout) {
 	sh, disk := newShell(t), mem.New(nil)
 	board := openScoreboard(t, disk, checkpoint.Store{Schema: scoreRows(t)},
-		checkpoint.Options{Partitions: 1, KeepBatches: 2, Options: stateengine.Options{SnapshotEvery: 1}})
-	users := make([]string, 3000)
+		checkpoint.Options{Layout: layout, Partitions: 1, KeepBatches: 2, Options: stateengine.Options{SnapshotEvery: 1}})
+	users, random := make([]string, 3000), rand.NewChaCha8([32]byte{})
 	for i := range users {
-		users[i] = fmt.Sprint(i, strings.Repeat("x", 1000))
+		// A snapshot that compressed well would be a part of the commit, and be read at once.
+		name := make([]byte, 500)
+		_, _ = random.Read(name)
+		users[i] = hex.EncodeToString(name)
 	}
 	board.score(0, users...)
 	var stdout, stderr strings.Builder

@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	"github.com/holdfast/holdfast/tools/internal/clitest"
 	"github.com/holdfast/holdfast/tools/internal/exit"
+	"github.com/holdfast/holdfast/vfs/faultfs"
 )
 
 func TestPromisedCommands(t *testing.T) {
@@ -82,7 +83,7 @@ func TestPromisedJSON(t *testing.T) {
 		}
 	}
 	lists := map[string]checkpoint.Schema{"list": {Value: schemaOf[scoreValue](t), List: true}}
-	board := openScoreboard(t, disk, checkpoint.Store{Schema: scoreRows(t), Families: lists}, checkpoint.Options{Partitions: 1})
+	board := openScoreboard(t, disk, checkpoint.Store{Schema: scoreRows(t), Families: lists}, checkpoint.Options{Layout: checkpoint.Spark, Partitions: 1})
 	describe(exit.OK) // with no batch, which shows whether an empty list is null
 	board.score(1, "changed", "removed")
 	board.commit("next", func(txn *stateengine.Txn) {
@@ -109,6 +110,14 @@ func TestPromisedJSON(t *testing.T) {
 			must(t, disk.WriteFile(t.Context(), info.Name, []byte("damage")))
 		}
 	}
+	describe(exit.Failed)
+
+	disk = mem.New(nil)
+	sh.mount("mem", disk)
+	board = openScoreboard(t, disk, checkpoint.Store{Schema: scoreRows(t)}, checkpoint.Options{Layout: checkpoint.Packed, Partitions: 1})
+	board.score(1, "ann")
+	describe(exit.OK)
+	must(t, faultfs.Damage(t.Context(), disk, "commits/0", faultfs.Flip(-1)))
 	describe(exit.Failed)
 
 	samples := map[string][]string{

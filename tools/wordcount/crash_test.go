@@ -21,7 +21,9 @@ import (
 	"github.com/holdfast/holdfast/internal/oracle"
 	"github.com/holdfast/holdfast/internal/testenv"
 	"github.com/holdfast/holdfast/internal/testservers"
+	"github.com/holdfast/holdfast/stateengine/admin"
 	"github.com/holdfast/holdfast/stateengine/checkpoint"
+	"github.com/holdfast/holdfast/stateengine/rocksdb"
 	"github.com/holdfast/holdfast/vfs"
 	"github.com/holdfast/holdfast/vfs/faultfs"
 )
@@ -105,14 +107,37 @@ func sparkCounts(t *testing.T, dir string) string {
 }
 
 func TestExactAfterKillsAndSparkAgrees(t *testing.T) {
-	text, kills := realText(t, testenv.ByTier(200<<10, 1<<20, 4<<20)), testenv.ByTier(5, 20, 50)
-	onBothEngines(t, func(t *testing.T, j *job) {
-		j.flags = append(j.flags, "--partitions", "3", "--batch-lines", "300")
-		j.survive(j.storage(), text, kills, 16)
-		if slices.Contains(j.flags, "rocksdb") && !testing.Short() && sparkCounts(t, j.url) != independentCount(text) {
-			t.Error("Spark reads other counts")
-		}
-	})
+	text := realText(t, testenv.ByTier(200<<10, 1<<20, 4<<20))
+	for layout, kills := range map[checkpoint.Layout]int{checkpoint.Packed: testenv.ByTier(5, 50, 50), checkpoint.Spark: testenv.ByTier(3, 10, 50)} {
+		t.Run(string(layout), func(t *testing.T) {
+			onBothEngines(t, func(t *testing.T, j *job) {
+				j.flags = append(j.flags, "--layout", string(layout), "--partitions", "3", "--batch-lines", "300")
+				j.survive(j.storage(), text, kills, 16)
+				if !slices.Contains(j.flags, "rocksdb") || testing.Short() {
+					return
+				}
+				if layout == checkpoint.Packed {
+					j.convertForSpark()
+				}
+				if sparkCounts(t, j.url) != independentCount(text) {
+					t.Error("Spark reads other counts")
+				}
+			})
+		})
+	}
+}
+
+// convertForSpark requires that Spark fails on the packed checkpoint, and does not just find no rows.
+func (j *job) convertForSpark() {
+	j.t.Helper()
+	read := oracle.Try(j.t, []string{"dump", j.url, "--out", filepath.Join(j.t.TempDir(), "rows.jsonl")})[0]
+	if read.OK {
+		j.t.Error("Spark read a packed checkpoint")
+	}
+	j.t.Logf("Spark says of the packed checkpoint: %v %s", read.ErrorClasses, read.Cause)
+	opts := &admin.ConvertOptions{Layout: checkpoint.Spark, Target: admin.Target{Apply: true, Engine: rocksdb.Engine()}}
+	_, err := admin.Convert(j.t.Context(), j.storage(), opts)
+	must(j.t, err)
 }
 
 func (j *job) glob(pattern string) []string {
@@ -131,7 +156,7 @@ func TestSparkReadsAfterRetentionAndAChangeOfEngine(t *testing.T) {
 	}
 	t.Parallel()
 	text := realText(t, 400<<10)
-	j := newJob(t, "--partitions", "2", "--batch-lines", "50")
+	j := newJob(t, "--layout", "spark", "--partitions", "2", "--batch-lines", "50")
 	// Only a run's last snapshot is sure to be published. Retention needs one below its floor.
 	for _, run := range []struct {
 		engine  string
@@ -155,7 +180,7 @@ func TestDamageIsMendedOrNamed(t *testing.T) {
 	lines := slices.Collect(bytes.Lines(text))
 	upTo := func(batches int) []byte { return bytes.Join(lines[:10*batches], nil) }
 	for _, pattern := range []string{"state/0/?/*.zip", "state/0/?/SSTs/*.sst"} {
-		j := newJob(t, "--partitions", "3", "--batch-lines", "10")
+		j := newJob(t, "--layout", "spark", "--partitions", "3", "--batch-lines", "10")
 		j.write(upTo(13)).wantCounts(independentCount(upTo(13)))
 		older, storage := j.glob(pattern), j.storage()
 		j.write(upTo(23)).wantCounts(independentCount(upTo(23)))
@@ -183,18 +208,37 @@ func TestDamageIsMendedOrNamed(t *testing.T) {
 	}
 }
 
+func TestDamageToAPackedCommitIsNamed(t *testing.T) {
+	text := realText(t, 20<<10)
+	onBothEngines(t, func(t *testing.T, j *job) {
+		j.flags = append(j.flags, "--partitions", "1", "--batch-lines", "200")
+		j.write(text).wantCounts(independentCount(text))
+		storage := j.storage()
+		needed := fmt.Sprint("commits/", j.batches(storage)-1)
+		must(t, faultfs.Damage(t.Context(), storage, needed, faultfs.Flip(-1)))
+		j.wantFailure(j.start(), 1, needed)
+	})
+}
+
 func TestStoppedWriterIsFenced(t *testing.T) {
+	// Each successor commits enough batches to delete the zombie's next commit. The packed layout
+	// trims less often, and keeps the commits back to the snapshot before the one that it needs.
+	t.Run("packed", func(t *testing.T) { fenceStoppedWriter(t, "packed", 220) })
+	t.Run("spark", func(t *testing.T) { fenceStoppedWriter(t, "spark", 135) })
+}
+
+func fenceStoppedWriter(t *testing.T, layout string, successorBatches int64) {
 	// The zombie has far more to read than it could get through before it is stopped.
 	endless := realText(t, 4<<20)
 	onBothEngines(t, func(t *testing.T, j *job) {
 		const batchLines = 2
-		j.flags = append(j.flags, "--partitions", "2", "--batch-lines", fmt.Sprint(batchLines))
+		j.flags = append(j.flags, "--layout", layout, "--partitions", "2", "--batch-lines", fmt.Sprint(batchLines))
 		storage, zombie := j.storage(), j.write(endless).start()
 		zombie.await(func() bool { return len(j.glob("commits/[0-9]*")) > 15 })
 		must(t, zombie.Process.Signal(syscall.SIGSTOP))
 		stoppedAt := j.batches(storage)
 
-		text := bytes.Join(slices.Collect(bytes.Lines(endless))[:(stoppedAt+135)*batchLines], nil)
+		text := bytes.Join(slices.Collect(bytes.Lines(endless))[:(stoppedAt+successorBatches)*batchLines], nil)
 		j.file += ".start"
 		j.write(text).wantCounts(independentCount(text))
 		if len(j.glob(fmt.Sprint("commits/", stoppedAt+20))) > 0 {
@@ -215,15 +259,18 @@ func onServer(t *testing.T, server testservers.Server) *job {
 }
 
 func TestExactOnEachServerAfterKills(t *testing.T) {
-	size, kills := testenv.ByTier(20<<10, 100<<10, 100<<10), testenv.ByTier(3, 8, 8)
+	text := realText(t, testenv.ByTier(20<<10, 100<<10, 400<<10))
 	for _, kind := range testservers.Kinds() {
-		t.Run(string(kind), func(t *testing.T) {
-			server := testservers.Get(t, kind)
-			server.Setenv(t)
-			j := onServer(t, server)
-			j.write(realText(t, 1000)).wantCounts(independentCount(realText(t, 1000)))
-			j.survive(j.storage(), realText(t, size), kills, 6)
-		})
+		for layout, kills := range map[string]int{"packed": testenv.ByTier(3, 50, 50), "spark": testenv.ByTier(2, 4, 50)} {
+			t.Run(string(kind)+"/"+layout, func(t *testing.T) {
+				server := testservers.Get(t, kind)
+				server.Setenv(t)
+				j := onServer(t, server)
+				j.flags = append(j.flags, "--layout", layout)
+				j.write(realText(t, 1000)).wantCounts(independentCount(realText(t, 1000)))
+				j.survive(j.storage(), text, kills, 6)
+			})
+		}
 	}
 }
 

@@ -2,7 +2,7 @@
 // and run it again: it goes on where it stopped. If the file has grown, it
 // counts the rest.
 //
-//	wordcount --checkpoint URL [--partitions N] [--batch-lines N] [--engine rocksdb|memory] FILE
+//	wordcount --checkpoint URL [--partitions N] [--batch-lines N] [--engine rocksdb|memory] [--layout packed|spark] FILE
 //
 // count.go is the part to copy.
 package main
