@@ -265,6 +265,7 @@ func (c *Checkpoint) Close(ctx context.Context) error {
 	c.closeReaders()
 	var err error
 	if c.opts.DB == nil && ctx.Err() == nil {
+		c.snapshotBeforeClose(ctx)
 		err = c.db.Maintain(ctx)
 	} else if c.opts.DB != nil {
 		c.engine().Maintenance().AwaitTrimming(ctx) // which ends with this checkpoint's life

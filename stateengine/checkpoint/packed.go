@@ -128,3 +128,15 @@ func (c *Checkpoint) noteCommitBytes(changed int64) {
 	}
 	c.commitBytes = max(1, c.commitBytes+(changed-c.commitBytes)/steps)
 }
+
+// snapshotBeforeClose spares the next start a long replay. It does nothing in a writer that
+// has committed nothing, or does not know where it stands.
+func (c *Checkpoint) snapshotBeforeClose(ctx context.Context) {
+	c.mu.Lock()
+	s := c.state
+	c.mu.Unlock()
+	madeTheLast := s.head.Last != nil && s.head.Last.Commit.Holdfast.Epoch == c.epoch
+	if s.layout == Packed && madeTheLast && !s.stale {
+		c.engine().SnapshotBeforeClose(ctx, s.refs)
+	}
+}

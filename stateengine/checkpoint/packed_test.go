@@ -120,6 +120,23 @@ func TestAnIdleStoreHoldsNoCommitsForGood(t *testing.T) {
 	}
 }
 
+func TestCloseLeavesNoLongReplay(t *testing.T) {
+	for rows, wantZip := range map[int]bool{8: false, 40: true} {
+		disk, opts := mem.New(nil), &checkpoint.Options{Partitions: 1}
+		opts.Engine = engines(t)["rocksdb"]
+		w := open(t, disk, opts)
+		want := w.fill(stateengine.StoreID{}, rows)
+		if state := files(t, disk, "state"); len(state) > 0 {
+			t.Fatalf("one batch has made %q due", state)
+		}
+		must(t, w.Close(t.Context()))
+		if state := files(t, disk, "state"); (len(state) > 0) != wantZip {
+			t.Errorf("after %d rows, Close has left %q", rows, state)
+		}
+		wantRows(t, disk, stateengine.StoreID{}, want)
+	}
+}
+
 func TestAStoreMovesBetweenPartsAndFiles(t *testing.T) {
 	for name, engine := range engines(t) {
 		t.Run(name, func(t *testing.T) {

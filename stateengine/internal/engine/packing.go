@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"io"
 	"sync"
@@ -39,17 +40,41 @@ type extent struct{ offset, size int64 }
 
 // NewPacking starts an attempt for so many stores. commitBytes is how much their commits have changed of late.
 func (db *DB) NewPacking(stores int, commitBytes int64) *Packing {
-	// Inline snapshots are in memory until they are stored, so a small budget has smaller ones.
-	const shareOfBuffers, inlinePerCommit = 192, 4
 	p := &Packing{
-		db: db, id: uuid.NewString(), parts: map[partOf][]extent{}, bytes: spool.New(db.env.WorkDir, commitBytes+commitBytes/4),
-		costs: snapshotter.Costs{
-			Stores: int64(max(stores, 1)), CommitBytes: commitBytes, Period: db.env.SnapshotEvery, ByCost: db.env.SnapshotByCost,
-			InlineLimit: min(pack.LargestSnapshot, db.env.Budget.BufferLimit()/shareOfBuffers), WholeFiles: db.loader.Kind() == layout.Hfsnap,
-		},
+		db: db, id: uuid.NewString(), costs: db.costs(stores, commitBytes),
+		parts: map[partOf][]extent{}, bytes: spool.New(db.env.WorkDir, commitBytes+commitBytes/4),
 	}
 	p.inlineLeft.Store(max(inlinePerCommit*p.costs.InlineLimit, 2*commitBytes))
 	return p
+}
+
+// inlinePerCommit is how many of the largest snapshots a commit with few changes takes.
+const inlinePerCommit = 4
+
+func (db *DB) costs(stores int, commitBytes int64) snapshotter.Costs {
+	const shareOfBuffers = 192 // a snapshot is in memory until it is stored, so a small budget has smaller ones
+	return snapshotter.Costs{
+		Stores: int64(max(stores, 1)), CommitBytes: commitBytes, Period: db.env.SnapshotEvery, ByCost: db.env.SnapshotByCost,
+		InlineLimit: min(pack.LargestSnapshot, db.env.Budget.BufferLimit()/shareOfBuffers), WholeFiles: db.loader.Kind() == layout.Hfsnap,
+	}
+}
+
+// SnapshotBeforeClose asks for a snapshot of each of these committed versions that is
+// loaded, and that would leave the next process much to replay.
+func (db *DB) SnapshotBeforeClose(ctx context.Context, heads []layout.Ref) {
+	costs := db.costs(len(heads), 0)
+	for _, head := range heads {
+		s, err := db.acquire(ctx, head)
+		if err != nil {
+			return
+		}
+		c := s.copy.Load()
+		isAtHead := c != nil && c.Usable() && c.IsLocal() && isSameVersion(c.Ref, head)
+		if isAtHead && head.Digest == layout.Packed && s.snapshots.DueAtClose(head, costs) {
+			s.worker.Snapshot(c)
+		}
+		s.release()
+	}
 }
 
 // ID returns the attempt's id, which every version that it makes has.
@@ -97,6 +122,6 @@ func (p *Packing) WriteParts(w io.Writer, slots []pack.Slot) error {
 // mayInline takes a snapshot's share of the commit, if any is left.
 func (p *Packing) mayInline(backlog pack.Backlog) bool {
 	const mostInOneCommit = 256
-	share := max(p.costs.Estimate(backlog), p.costs.InlineLimit*4/mostInOneCommit)
+	share := max(p.costs.Estimate(backlog), p.costs.InlineLimit*inlinePerCommit/mostInOneCommit)
 	return p.inlineLeft.Add(-share)+share > 0
 }

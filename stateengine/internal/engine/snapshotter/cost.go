@@ -24,6 +24,8 @@ const (
 	loadCost = 4 * requestCost
 	// fileCost is for the requests that publish a snapshot, and later delete it.
 	fileCost = 32 * requestCost
+	// bulkLoad is so many changes that they wait for no period.
+	bulkLoad = 8 * fileCost
 
 	// longestPeriod is the age at which a snapshot is due at any cost, and MostReplayed that
 	// at which it no longer waits its turn. So a load reads no more commits than that.
@@ -79,7 +81,8 @@ func (c Costs) Urgency(b pack.Backlog, version int64, loaded bool) Urgency {
 			return age >= period+(times-1)*c.Period
 		}
 		replay := b.LoggedBytes + min(age, MostReplayed)*(requestCost+c.CommitBytes)/c.Stores
-		return age >= times*c.Period && replay >= times*c.ofSnapshot(b, loaded)
+		hasWaited := age >= times*c.Period || (age >= times && b.LoggedBytes >= times*bulkLoad)
+		return hasWaited && replay >= times*c.ofSnapshot(b, loaded)
 	}
 	switch {
 	case c.ByCost && age >= MostReplayed:
@@ -90,6 +93,15 @@ func (c Costs) Urgency(b pack.Backlog, version int64, loaded bool) Urgency {
 		return Due
 	}
 	return NotDue
+}
+
+// IsDueAtClose decides for a loaded store whose writer is stopping. A load is then certain,
+// and must wait for every changelog, but not for a snapshot's SSTs.
+func (c Costs) IsDueAtClose(b pack.Backlog) bool {
+	if c.WholeFiles {
+		return c.ByCost && b.LoggedBytes >= fileCost+2*b.SnapshotBytes
+	}
+	return c.ByCost && b.LoggedBytes >= fileCost/4
 }
 
 // ofSnapshot counts a snapshot's bytes twice: they are written, and read back.

@@ -32,6 +32,7 @@ func TestASnapshotIsDueWhenAReplayCostsMore(t *testing.T) {
 		{stores: 4, storeBytes: gb, batchBytes: 50 * kb, want: 93},
 		{stores: 200, storeBytes: gb, batchBytes: 50 * kb, want: 4000},
 		{stores: 4, storeBytes: gb, batchBytes: 10 * mb, want: 10},
+		{stores: 4, storeBytes: gb, batchBytes: 100 * mb, want: 3},
 		{stores: 4, storeBytes: 10 * mb, batchBytes: 50 * kb, wholeFiles: true, want: 314},
 		{stores: 200, storeBytes: 50 * kb, batchBytes: 50 * kb, idle: true, want: 778},
 		// What an idle store holds back counts against it.

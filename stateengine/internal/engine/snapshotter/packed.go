@@ -35,11 +35,7 @@ func (s *Snapshotter) Packed(step Step, costs Costs) (Urgency, pack.Backlog) {
 	b.at, b.logged = lineage.AttemptOf(step.To), b.logged+step.LoggedBytes
 	s.nameIsFree = false // no Begin takes a snapshot: the next commit decides
 
-	// A snapshot that is on its way, or that has failed, has its period too.
-	backlog, hasTried := b.now(), s.last > b.snapshot
-	if hasTried {
-		backlog.Snapshot, backlog.LoggedBytes = s.last, b.logged-b.atTake
-	}
+	backlog, hasTried := s.sinceLastTry()
 	urgency := costs.Urgency(backlog, step.To.Version, step.Loaded)
 	if hasTried {
 		urgency = min(urgency, Due)
@@ -48,6 +44,24 @@ func (s *Snapshotter) Packed(step Step, costs Costs) (Urgency, pack.Backlog) {
 		urgency = max(urgency, Due)
 	}
 	return urgency, backlog
+}
+
+// sinceLastTry counts from a snapshot that is on its way, or that has failed, as if it were there. The caller holds mu.
+func (s *Snapshotter) sinceLastTry() (backlog pack.Backlog, hasTried bool) {
+	b := &s.backlog
+	backlog, hasTried = b.now(), s.last > b.snapshot
+	if hasTried {
+		backlog.Snapshot, backlog.LoggedBytes = s.last, b.logged-b.atTake
+	}
+	return backlog, hasTried
+}
+
+// DueAtClose is [Costs.IsDueAtClose] for the loaded version.
+func (s *Snapshotter) DueAtClose(ref layout.Ref, costs Costs) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	backlog, _ := s.sinceLastTry()
+	return s.backlog.at == lineage.AttemptOf(ref) && costs.IsDueAtClose(backlog)
 }
 
 var errTooLarge = errors.New("the snapshot does not fit in a commit")
