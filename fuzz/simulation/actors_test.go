@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,7 +19,7 @@ import (
 // write is a process that holds the log. It goes on after any error, and for a
 // while even after it has been fenced.
 func (p *process) write() {
-	opts := &checkpoint.Options{Options: p.engineOptions(), Partitions: p.partitions, KeepBatches: p.keepBatches}
+	opts := p.checkpointOptions()
 	if p.dice.IntN(5) == 0 {
 		db, err := stateengine.Open(p.fsys, &opts.Options)
 		if !p.judge("open a standby", err) {
@@ -58,14 +59,17 @@ func (p *process) preload(db *stateengine.DB) {
 }
 
 // calmBatches is enough for retention to pass all that was there before.
-func (s scenario) calmBatches() int { return 2*s.keepBatches + 2*s.snapshotEvery + 2 }
+func (s scenario) calmBatches() int {
+	const periodByCost = 10
+	return 2*s.keepBatches + 2*cmp.Or(s.snapshotEvery, periodByCost) + 2
+}
 
-func (p *process) writeCalmly() {
-	c, err := checkpoint.Open(p.ctx, p.fsys, p.declarations(), &checkpoint.Options{Options: p.engineOptions(), Partitions: p.partitions, KeepBatches: p.keepBatches})
+func (p *process) writeCalmly(batches int) {
+	c, err := checkpoint.Open(p.ctx, p.fsys, p.declarations(), p.checkpointOptions())
 	if !p.judge("open", err) {
 		return
 	}
-	for left := p.calmBatches(); left > 0 && p.judge("batch", p.runBatch(c)); left-- {
+	for left := batches; left > 0 && p.judge("batch", p.runBatch(c)); left-- {
 		p.judgeMaintenance(c.DB().AwaitMaintenance(p.ctx))
 		p.pause("batch", nil)
 	}
@@ -109,7 +113,7 @@ func (p *process) runBatch(c *checkpoint.Checkpoint) error {
 	case !p.pause("commit", nil) || !p.calm && choice == 0:
 		return nil
 	case !p.calm && choice == 1:
-		a.state, a.abandons, finish = a.from, true, batch.Abandon
+		a.state, a.abandons, a.delegated, finish = a.from, true, false, batch.Abandon
 	}
 	a.published = true
 	err = finish(ctx)
@@ -157,7 +161,7 @@ func (p *process) delegate(ctx context.Context, batch *checkpoint.Batch, a *atte
 		} else if j.ref.ID == "" {
 			continue
 		}
-		a.state[id] = j.rows
+		a.state[id], a.delegated = j.rows, true
 		if err = batch.Report(ctx, j.ref); err == nil {
 			p.note(p.name, "work reported", "")
 		}

@@ -12,15 +12,19 @@
 // that land late while retention deletes SSTs. In half of them, too, a store is large enough
 // to serve before its download, which often stalls.
 //
+// Two seeds in three start in the packed layout, and the others in Spark's. In the packed
+// layout a process's budget decides whether a snapshot is a part of its commit or a file. In
+// half of the seeds each process has another budget, so that stores move between the two.
+//
 // # Actors
 //
 //   - A writer commits, aborts and abandons batches, with snapshots and retention in the
 //     background. It carries on after errors, even once it is fenced. Some start as standbys.
 //   - A worker holds delegated stores. Slow work is sent out again, and the first worker carries on.
 //   - A reader opens views, and runs Verify, Copy and Collect beside the query.
-//   - An operator repairs, rewinds, repartitions, undoes and collects while the writers are
-//     frozen. It is killed, and runs the command again. The writers then wake as zombies:
-//     fenced, and not yet aware of it.
+//   - An operator repairs, rewinds, repartitions, converts to the other layout, undoes and
+//     collects while the writers are frozen. It is killed, and runs the command again. The
+//     writers then wake as zombies: fenced, and not yet aware of it.
 //
 // # Trouble
 //
@@ -29,7 +33,7 @@
 //   - A process crashes, or its context ends. In a power cut all of them die, and the work
 //     folder's files are lost, cut or zeroed.
 //   - A cleaner empties the shared work folder, or takes its locks or its SSTs.
-//   - A stored file rots: it is flipped, cut, emptied or lengthened.
+//   - A stored file rots: it is flipped, cut, emptied or lengthened. So does one part of a commit.
 //
 // # What must hold
 //
@@ -38,6 +42,7 @@
 //   - Every row that a transaction, view or copy reads is the model's. Every retained batch loads.
 //   - No file of a retained version is removed. No retained snapshot names a missing SST,
 //     unless one of its SSTs has rotted.
+//   - A packed commit is removed only once every store has a later snapshot to load from.
 //   - Without bit rot, nothing claims damage. With it, a claim names a file that rotted, or an
 //     SST that its repair set aside.
 //   - Every other error is one that the trouble explains, and none is "not found".
@@ -64,6 +69,7 @@
 //   - Any change but a repair, once a file has rotted.
 //   - What docs/guarantees.md leaves out: an operator's requests that land late, and a zombie's
 //     writes once the record of the rewind that voids them has rotted.
-//   - Faults in an operator's commands on RocksDB seeds. There only a quick Verify runs beside
-//     the query, because a full one waits on a mutex, which synctest cannot see.
+//   - Any fault but a kill in an operator's commands on RocksDB seeds, which alone convert to
+//     Spark's layout. There only a quick Verify runs beside the query, because a full one waits
+//     on a mutex, which synctest cannot see.
 package simulation

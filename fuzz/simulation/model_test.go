@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/holdfast/holdfast/fuzz/internal/commitfile"
 	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	"github.com/holdfast/holdfast/vfs"
@@ -29,6 +30,7 @@ type attempt struct {
 	from      state // kept, since a rewind may make the history forget it
 	state     state
 	abandons  bool
+	delegated bool // a worker made one of its versions
 	ruledOut  bool // its writer was told that it did not commit
 	published bool
 }
@@ -37,6 +39,8 @@ type attempt struct {
 type entry struct {
 	*attempt
 	ids          map[string]string // of the new versions, by the store's folder
+	packed       bool
+	parts        []commitfile.Part
 	acknowledged bool
 }
 
@@ -49,11 +53,13 @@ type model struct {
 	floor    int64                     // the oldest batch that must be readable
 	expired  map[string]int64          // the newest committed version that retention has touched, by folder
 	zips     map[string][]string       // the SSTs of each
-	shed     int64                     // the floor that a repair has set, at the cost of history
+	shed     int64                     // the floor that a repair or a conversion has set, at the cost of history
 	reached  int                       // the most batches that there have been
-	reshaped int64                     // the last repartition, before which no batch need load
+	reshaped int64                     // the last repartition or conversion, before which no batch need load
 	rewinds  []rewind
 	rotten   []string
+
+	lastSnapshot map[string]placement // by folder
 
 	setAside      []string // the SSTs that repairs of rot have quarantined
 	rottenCommits []string // the bytes that each was left with
@@ -61,7 +67,7 @@ type model struct {
 }
 
 func newModel() model {
-	return model{plans: map[int64]checkpoint.Info{}, expired: map[string]int64{}, zips: map[string][]string{}}
+	return model{plans: map[int64]checkpoint.Info{}, expired: map[string]int64{}, zips: map[string][]string{}, lastSnapshot: map[string]placement{}}
 }
 
 // before returns the state and the position from which a batch starts.

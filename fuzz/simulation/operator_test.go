@@ -1,23 +1,22 @@
 package simulation
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/holdfast/holdfast/backends/mem"
 	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/admin"
 	"github.com/holdfast/holdfast/stateengine/checkpoint"
+	"github.com/holdfast/holdfast/stateengine/rocksdb"
 	"github.com/holdfast/holdfast/vfs"
+	"github.com/holdfast/holdfast/vfs/faultfs"
 )
 
 // A rewind voids what earlier epochs wrote above its batch.
@@ -47,14 +46,9 @@ func (w *world) endIfAVoidEntryRevives() {
 		check(epoch, floor)
 	}
 	for _, name := range w.files("commits") {
-		var commit struct{ Holdfast struct{ Epoch int64 } }
-		number, err := strconv.ParseInt(path.Base(name), 10, 64)
-		w.must(err)
-		data, err := w.disk.Unchecked().ReadFile(context.Background(), name)
-		w.must(err)
-		_, text, _ := bytes.Cut(data, []byte("\n"))
-		if json.Unmarshal(text, &commit) == nil {
-			check(commit.Holdfast.Epoch, number)
+		number, _ := batchOf(name)
+		if commit, err := w.readCommit(name); err == nil {
+			check(commit.Epoch, number)
 		}
 	}
 }
@@ -121,11 +115,13 @@ func (w *world) intervene(change func()) {
 // reshape makes a change that a sound checkpoint allows.
 func (w *world) reshape() {
 	oldest, newest := max(w.floor, w.reshaped), int64(len(w.history))-1
-	switch choice := w.chance.IntN(5); {
+	switch choice := w.chance.IntN(7); {
 	case choice < 2 && oldest < newest:
 		w.rewindTo(oldest + w.chance.Int64N(newest-oldest))
 	case choice < 4:
 		w.repartition(1 + (w.partitions+w.chance.IntN(2))%3)
+	case choice < 6 && w.canConvert():
+		w.convert()
 	default:
 		w.collectStopped(w.collect)
 	}
@@ -134,13 +130,15 @@ func (w *world) reshape() {
 // collectStopped holds an operator's collection to the rule for retention's removals. The
 // scheduler cannot: it does not tell one command from another, nor see their calls on RocksDB.
 func (w *world) collectStopped(run func(context.Context, *vfs.FS) error) {
-	before := w.files("state")
+	stored := func() []string { return slices.Concat(w.files("commits"), w.files("state")) }
+	before := stored()
 	w.command("collect", run)
 	w.observe(floorsDir)
-	after := w.files("state")
+	after := stored()
 	for _, name := range before {
-		_, kept := slices.BinarySearch(after, name)
-		if _, version, _ := w.committedFile(name); !kept && version > w.reshaped {
+		_, version, _ := w.committedFile(name)
+		_, isCommit := batchOf(name)
+		if !slices.Contains(after, name) && (isCommit || version > w.reshaped) {
 			w.removing(name)
 		}
 	}
@@ -157,10 +155,13 @@ func (w *world) command(name string, run func(context.Context, *vfs.FS) error) (
 		w.operator = w.spawn("operator", func(p *process) {
 			fsys := p.fsys
 			if w.rocksDB {
-				fsys = w.disk // see verifyLive
+				fsys = p.unscheduled()
 			}
 			err = run(p.ctx, fsys)
 			p.judgeCommand(name, err)
+			if p.script.Crashed() {
+				p.note(p.name, name+" killed", "")
+			}
 		})
 		for w.settle(""); !w.operator.ended; {
 			w.releaseOne()
@@ -170,6 +171,18 @@ func (w *world) command(name string, run func(context.Context, *vfs.FS) error) (
 		}
 	}
 	return false, false
+}
+
+// unscheduled gives an operator a storage whose calls wait for nothing, for the reason in
+// verifyLive. Its only trouble is a kill, after one of its writes.
+func (p *process) unscheduled() *vfs.FS {
+	fsys, script := faultfs.Wrap(p.disk)
+	if !p.calm && p.dice.IntN(2) == 0 {
+		writes := func(c faultfs.Call) bool { return c.Op == faultfs.Create || c.Op == faultfs.Remove }
+		script.Add(faultfs.CrashAfter(faultfs.Any, "*").When(writes).Nth(1 + p.dice.IntN(oneOf(p.dice, 10, 60))))
+	}
+	p.script = script
+	return fsys
 }
 
 // apply makes a change, and may undo it. It returns the newest batch, and whether the change stands.
@@ -197,6 +210,7 @@ func (w *world) apply(name string, wanted int64, run func(context.Context, *vfs.
 	if batch = look(); batch.Number != before {
 		w.failf("undoing the %s left batch %d, not %d", name, batch.Number, before)
 	}
+	w.note("operator", name+" undone", "")
 	return batch, false
 }
 
@@ -237,8 +251,41 @@ func (w *world) repartition(partitions int) {
 		_, err := admin.Repartition(ctx, fsys, partitions, &admin.RepartitionOptions{Options: w.adminOptions(), Target: admin.Target{Apply: true}})
 		return err
 	})
-	if !stands {
-		return
+	if stands {
+		w.rewritten(batch, partitions)
+	}
+}
+
+// canConvert is false where that would need RocksDB, whose threads would cost the seed its exact replay.
+func (w *world) canConvert() bool { return w.layout == checkpoint.Spark || w.rocksDB }
+
+func conversionTo(layout checkpoint.Layout) string { return "conversion to " + string(layout) }
+
+func (w *world) convert() {
+	opts := &admin.ConvertOptions{Options: w.adminOptions(), Target: admin.Target{Apply: true}, Layout: checkpoint.Packed}
+	if w.layout == checkpoint.Packed {
+		opts.Layout = checkpoint.Spark
+	}
+	if w.rocksDB {
+		opts.Engine = rocksdb.Engine()
+	}
+	batch, stands := w.apply(conversionTo(opts.Layout), int64(len(w.history)), func(ctx context.Context, fsys *vfs.FS) error {
+		_, err := admin.Convert(ctx, fsys, opts)
+		return err
+	})
+	if stands {
+		w.layout, w.shed = opts.Layout, batch.Number
+		w.rewritten(batch, w.partitions)
+	}
+}
+
+// rewritten takes in a batch that has read no input, and holds the rows of the one before.
+func (w *world) rewritten(batch checkpoint.Committed, partitions int) {
+	number := batch.Number
+	commit, err := w.readCommit(commitName(number))
+	w.must(err)
+	if commit.Packed != (w.layout == checkpoint.Packed) {
+		w.failf("a rewrite's commits/%d is not of the layout %s", number, w.layout)
 	}
 	old, position := w.before(number)
 	reached := batch.End
@@ -246,9 +293,9 @@ func (w *world) repartition(partitions int) {
 		reached = batch.Start
 	}
 	if batch.Partitions != partitions || !slices.Equal(reached, position) {
-		w.failf("a repartition into %d at %q committed %v", partitions, position, fmt.Sprint(batch.Info))
+		w.failf("a rewrite into %d partitions at %q committed %v", partitions, position, fmt.Sprint(batch.Info))
 	}
-	e := &entry{attempt: &attempt{info: batch.Info, state: state{}, abandons: batch.Abandoned}, ids: idsOf(batch)}
+	e := &entry{attempt: &attempt{info: batch.Info, state: state{}, abandons: batch.Abandoned}, ids: idsOf(batch), packed: commit.Packed}
 	for _, id := range w.storeIDs(partitions) {
 		e.state[id] = rows{}
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/stateengine"
+	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	"github.com/holdfast/holdfast/stateengine/rocksdb"
 	"github.com/holdfast/holdfast/vfs"
 	"github.com/holdfast/holdfast/vfs/faultfs"
@@ -172,10 +173,15 @@ func (p *process) engineOptions() stateengine.Options {
 	if p.largeStore && p.dice.IntN(3) > 0 {
 		opts.WorkDir = filepath.Join(p.tempDir, p.name)
 	}
-	if p.tightMemory {
-		var err error
-		opts.Budget, err = stateengine.NewBudget(64<<10, 0)
-		p.must(err)
+	opts.Budget = p.budget()
+	return opts
+}
+
+// checkpointOptions may leave the layout of a checkpoint that has batches for Open to find.
+func (p *process) checkpointOptions() *checkpoint.Options {
+	opts := &checkpoint.Options{Options: p.engineOptions(), Partitions: p.partitions, KeepBatches: p.keepBatches}
+	if len(p.history) == 0 || p.dice.IntN(2) == 0 {
+		opts.Layout = p.layout
 	}
 	return opts
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/testenv"
 	"github.com/holdfast/holdfast/stateengine"
+	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	"github.com/holdfast/holdfast/stateengine/rocksdb"
 	"github.com/holdfast/holdfast/vfs/faultfs"
 )
@@ -100,22 +101,10 @@ func TestStoresServeBeforeTheirDownloadInTheSimulation(t *testing.T) {
 	if !rocksdb.Available() {
 		testenv.Missing(t, "RocksDB: run the tests through tools/scripts/with-rocksdb")
 	}
-	totals, left := tally{}, testenv.ByTier(3, 6, 100)
-	for seed := uint64(10); left > 0; seed += 10 {
-		s := newScenario(seed)
-		if !s.largeStore {
-			continue
-		}
-		left--
-		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			w := simulate(t, s)
-			if w.failure != "" && w.failure != beyondThePromises {
-				t.Fatalf("%s\ntrace: %s\nreplay: %s", w.failure, w.saveStory(), w.replayCommand())
-			}
-			totals.add(w.counts)
+	for _, layout := range []checkpoint.Layout{checkpoint.Packed, checkpoint.Spark} {
+		t.Run(string(layout), func(t *testing.T) {
+			suits := func(s scenario) bool { return s.largeStore && s.layout == layout && !s.operators }
+			simulateUntil(t, testenv.ByTier(2, 3, 50), suits, servedRemotely)
 		})
-	}
-	if totals[servedRemotely] == 0 {
-		t.Errorf("no store %s:\n%s", servedRemotely, totals)
 	}
 }

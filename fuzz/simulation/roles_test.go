@@ -54,12 +54,16 @@ func TestRolesAgreeInTheSimulation(t *testing.T) {
 				t.Fatal(w.failure)
 			}
 			for i, files := range moments {
-				files.compareRoles(t, 1+i%2, met)
+				if files.isPacked() {
+					files.comparePackedRoles(t, s.declarations(), 1+i%2, met)
+				} else {
+					files.compareRoles(t, 1+i%2, met)
+				}
 			}
 		})
 	}
 	t.Logf("files compared:\n%s", met)
-	kinds := []string{"kept", "old-version", "other-attempt"}
+	kinds := []string{"kept", "old-version", "other-attempt", "kept commit", "expired commit"}
 	if rocksdb.Available() {
 		kinds = append(kinds, "orphan-sst", "pinned")
 	}
@@ -228,14 +232,23 @@ func (files tree) rewrittenStores(garbage map[string]string, heads map[string]st
 	rewritten := map[string]bool{}
 	for name := range files {
 		stem := strings.TrimSuffix(name, path.Ext(name))
-		if storeFileName.MatchString(name) && garbage[name] == "" && files[stem+".changelog"] == nil {
+		if storeFileName.MatchString(name) && garbage[name] == "" && files[stem+".changelog"] == nil && !files.isLoggedInACommit(name) {
 			rewritten[storeOf(name)] = heads[storeOf(name)].Digest != ""
 		}
 	}
 	return rewritten
 }
 
+// A retention returns what the engine's pass leaves of some files.
+type retention func(t *testing.T, heads map[string]stateengine.Ref, oldest int64) tree
+
 func (files tree) compareRoles(t *testing.T, keep int, met tally) {
+	t.Helper()
+	files.compareRolesWith(t, files.afterRetention, keep, met)
+}
+
+// compareRolesWith returns what gc says of each file that is garbage.
+func (files tree) compareRolesWith(t *testing.T, retain retention, keep int, met tally) (byGC map[string]string) {
 	t.Helper()
 	ctx, fsys := t.Context(), files.mount(t)
 	opts := admin.Options{WorkDir: t.TempDir(), Logger: slog.New(slog.DiscardHandler)}
@@ -253,7 +266,7 @@ func (files tree) compareRoles(t *testing.T, keep int, met tally) {
 		t.Fatal(err)
 	}
 	heads := files.heads(t, fsys, *report.LatestBatch)
-	left := files.afterRetention(t, heads, collection.Kept[0]+1)
+	left := retain(t, heads, collection.Kept[0]+1)
 
 	byGC, byVerify := map[string]string{}, map[string]string{}
 	for _, g := range collection.Garbage {
@@ -311,4 +324,5 @@ func (files tree) compareRoles(t *testing.T, keep int, met tally) {
 			t.Errorf("gc has %d files of %d bytes as %s, and inspect %+v", counts[kind], sizes[kind], kind, found)
 		}
 	}
+	return byGC
 }

@@ -15,6 +15,10 @@ type scenario struct {
 	seed  uint64
 	steps int64
 
+	layout    checkpoint.Layout // until a conversion
+	snapshots placement
+
+	// With snapshotEvery at 0, the packed layout takes a snapshot by its cost.
 	partitions, keepBatches, snapshotEvery, maxDeletes int
 	secondStore                                        bool // with families and row checksums
 	rocksDB, mixedEngines, tightMemory                 bool
@@ -63,6 +67,17 @@ func newScenario(seed uint64) scenario {
 	if s.largeStore {
 		// Only a new process has to download, and it must get as far as the large store.
 		s.partitions, s.mixedEngines, s.takeovers = min(s.partitions, 2), false, max(s.takeovers, 0.002)
+	}
+	s.layout = oneOf(r, checkpoint.Packed, checkpoint.Packed, checkpoint.Spark)
+	s.snapshots = oneOf(r, inCommits, inFiles, inEither, inEither)
+	switch {
+	case s.largeStore: // whose snapshots are files, and which a small budget would keep from serving
+		s.snapshots = inCommits
+	case s.lateFiles:
+		s.snapshots = oneOf(r, inFiles, inEither)
+	case s.layout == checkpoint.Packed && !s.tightMemory && !s.rocksDB && r.IntN(8) == 0:
+		// A file would not be due for a hundred batches.
+		s.snapshotEvery, s.snapshots, s.workers = 0, inCommits, 0
 	}
 	return s
 }

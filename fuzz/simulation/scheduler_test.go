@@ -370,12 +370,14 @@ func (w *world) recover() {
 	}
 	w.audit()
 	old, batches := w.files("."), len(w.history)
-	w.runAlone("last", (*process).writeCalmly)
+	// After a rewind, a zombie's floor is litter only once the batches have passed it again.
+	wanted := w.reached - batches + w.calmBatches()
+	w.runAlone("last", func(p *process) { p.writeCalmly(wanted) })
 	if len(w.rotten) > 0 || w.failure != "" {
 		return
 	}
-	if len(w.history) != batches+w.calmBatches() {
-		w.failf("the last writer committed %d batches of %d", len(w.history)-batches, w.calmBatches())
+	if len(w.history) != batches+wanted {
+		w.failf("the last writer committed %d batches of %d", len(w.history)-batches, wanted)
 	}
 	if w.reshaped > 0 {
 		w.collectStopped(w.collectAll) // retention does not visit the partitions that a repartition dropped

@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 
+	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	"github.com/holdfast/holdfast/stateengine/rocksdb"
 )
@@ -43,8 +44,11 @@ func (w *world) rotASharedSST(dice *rand.Rand) bool {
 // Retention soon leaves it the only good copy, and its newest batch must still
 // load once it has closed.
 func (p *process) outliveRot() {
-	opts := &checkpoint.Options{Options: p.engineOptions(), Partitions: p.partitions, KeepBatches: p.keepBatches}
+	opts := p.checkpointOptions()
 	opts.Engine = rocksdb.Engine()
+	var err error
+	opts.Budget, err = stateengine.NewBudget(smallestBudget, 0) // so that no snapshot is a part of a commit
+	p.must(err)
 	c, err := checkpoint.Open(p.ctx, p.fsys, p.declarations(), opts)
 	if !p.judge("open", err) {
 		return

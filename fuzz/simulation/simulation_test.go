@@ -14,6 +14,8 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/holdfast/holdfast/internal/testenv"
+	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	"github.com/holdfast/holdfast/stateengine/rocksdb"
 )
 
@@ -92,16 +94,67 @@ func TestSimulation(t *testing.T) {
 		"batch acknowledged", "batch committed unacknowledged", "error: fenced", "error: adopted", "error: names the damage",
 		"work reported", "view read", "crash", "rot", "landing", "no litter",
 		"power cut", "damage repaired", "rewind done", "repartition done", "collect done", string(loseReply), string(landLate),
-		"work folder cleaned",
+		"work folder cleaned", sparkBatch, packedBatch, packedWork, inlineSnapshot, inlineAfterFile, fileAfterInline,
+		keptBelowFloor, packedRemoved, partRots, conversionTo(checkpoint.Packed) + " done",
 	}
 	if rocksdb.Available() && last-first+1 >= 10*defaultSeeds { // one seed in ten uses it
 		events = append(events, "shared SST rots", "SST uploaded again", "error: work folder", servedRemotely)
+		events = append(events, conversionEvents(everyOutcome)...)
 	}
 	for _, event := range events {
 		if totals[event] == 0 {
 			t.Errorf("%q never happened", event)
 		}
 	}
+}
+
+// simulateUntil runs the first few RocksDB seeds that suit. Such a seed differs between
+// runs, so it goes on, within reason, until each of some events has happened.
+func simulateUntil(t *testing.T, atLeast int, suits func(scenario) bool, events ...string) {
+	const mostExtra = 40
+	totals := tally{}
+	missing := func() []string {
+		return slices.DeleteFunc(slices.Clone(events), func(event string) bool { return totals[event] > 0 })
+	}
+	for seed, ran := uint64(10), 0; ran < atLeast || len(missing()) > 0; seed += 10 {
+		if ran == atLeast+mostExtra {
+			t.Fatalf("%q never happened:\n%s", missing(), totals)
+		}
+		s := newScenario(seed)
+		if !suits(s) {
+			continue
+		}
+		ran++
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			w := simulate(t, s)
+			if w.failure != "" && w.failure != beyondThePromises {
+				t.Fatalf("%s\ntrace: %s\nreplay: %s", w.failure, w.saveStory(), w.replayCommand())
+			}
+			totals.add(w.counts)
+		})
+	}
+}
+
+// Only RocksDB seeds convert to Spark's layout, and the default run has too few of them to be sure of it.
+func TestConversionsGoBothWaysInTheSimulation(t *testing.T) {
+	if !rocksdb.Available() {
+		testenv.Missing(t, "RocksDB: run the tests through tools/scripts/with-rocksdb")
+	}
+	suits := func(s scenario) bool {
+		isQuiet := s.faults < 0.01 && s.rots == 0 && s.sstRots == 0
+		return s.operators && isQuiet && !s.largeStore
+	}
+	outcomes := testenv.ByTier([]string{"done"}, everyOutcome, everyOutcome)
+	simulateUntil(t, testenv.ByTier(1, 4, 100), suits, conversionEvents(outcomes)...)
+}
+
+var everyOutcome = []string{"done", "killed", "undone"}
+
+func conversionEvents(outcomes []string) (events []string) {
+	for _, outcome := range outcomes {
+		events = append(events, conversionTo(checkpoint.Packed)+" "+outcome, conversionTo(checkpoint.Spark)+" "+outcome)
+	}
+	return events
 }
 
 func TestAFailureIsSavedWithEveryStep(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/holdfast/holdfast/fuzz/internal/commitfile"
 	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/admin"
 	"github.com/holdfast/holdfast/stateengine/checkpoint"
@@ -57,6 +58,7 @@ func (w *world) observe(changed string) {
 			}
 		}
 	}
+	w.noteSnapshotFile(changed)
 	if ext := path.Ext(changed); w.rocksDB && (committed || changed == anyFile || ext == ".zip" || ext == ".sst") {
 		w.checkSnapshots()
 	}
@@ -81,36 +83,30 @@ func afterVersionLine[T any](w *world, data []byte) (value T) {
 
 func (w *world) observeCommit() bool {
 	number := int64(len(w.history))
-	data, err := w.disk.Unchecked().ReadFile(context.Background(), fmt.Sprint("commits/", number))
+	data, err := w.disk.Unchecked().ReadFile(context.Background(), commitName(number))
 	// What has rotted was looked at when it landed, and did not count.
 	if err != nil || slices.Contains(w.rottenCommits, string(data)) {
 		return false
 	}
-	commit := afterVersionLine[struct {
-		Attempt  int64              `json:"nextBatchWatermarkMs"`
-		IDs      map[int][][]string `json:"stateUniqueIds"`
-		Holdfast struct {
-			Abandoned bool
-			Epoch     int64
-		}
-	}](w, data)
-	if w.void(commit.Holdfast.Epoch, number) {
+	commit, err := commitfile.Parse(data)
+	w.must(err)
+	if w.void(commit.Epoch, number) {
 		return false
 	}
 	i := slices.IndexFunc(w.attempts, func(a *attempt) bool {
 		// An abandoned batch keeps its watermark, and all attempts to abandon one are alike.
-		return a.published && !a.ruledOut && a.info.Number == number && a.abandons == commit.Holdfast.Abandoned && (a.abandons || a.id == commit.Attempt)
+		isAlike := a.abandons == commit.Abandoned && (a.abandons || a.id == commit.NextWatermarkMs)
+		return a.published && !a.ruledOut && a.info.Number == number && isAlike
 	})
 	if i < 0 {
-		w.failf("commits/%d is of no attempt, or of one that was told it had not committed: %s", number, data)
+		w.failf("commits/%d is of no attempt, or of one that was told it had not committed: %q", number, data)
 		return false
 	}
-	e := &entry{attempt: w.attempts[i], ids: map[string]string{}}
-	for operator, partitions := range commit.IDs {
-		for partition, ids := range partitions {
-			e.ids[stateengine.StoreID{Operator: operator, Partition: partition}.String()] = ids[0]
-		}
+	if commit.Packed != (w.layout == checkpoint.Packed) {
+		w.failf("commits/%d is not of the layout %s", number, w.layout)
 	}
+	e := &entry{attempt: w.attempts[i], ids: commit.IDs, packed: commit.Packed, parts: commit.Parts}
+	w.noteLayoutOf(e)
 	w.history, w.lastProgress = append(w.history, e), w.now.Load()
 	w.reached = max(w.reached, len(w.history))
 	return true
@@ -128,6 +124,9 @@ func (m *model) committedFile(name string) (dir string, version int64, ok bool) 
 
 // removing judges a request to remove a file, whatever becomes of it.
 func (w *world) removing(name string) {
+	if batch, ok := batchOf(name); ok {
+		w.removingCommit(batch)
+	}
 	if dir, version, ok := w.committedFile(name); ok {
 		if w.expired[dir] = max(w.expired[dir], version); version > w.floor {
 			w.failf("%s is being removed, and batch %d is retained", name, w.floor)
@@ -178,6 +177,9 @@ func (w *world) checkSnapshots() {
 }
 
 func (w *world) rot() {
+	if w.layout == checkpoint.Packed && w.happens(0.4) && w.rotAPart() {
+		return
+	}
 	if names := w.files("."); len(names) > 0 {
 		w.rotFile(oneOf(w.chance, names...), w.chance)
 	}
@@ -189,7 +191,11 @@ func (w *world) rotFile(name string, dice *rand.Rand) {
 		return
 	}
 	at := dice.Int64N(info.Size)
-	w.must(faultfs.Damage(context.Background(), w.disk, name, oneOf(dice, faultfs.Flip(at), faultfs.Flip(at), faultfs.Cut(at), faultfs.Empty(), faultfs.Lengthen(3))))
+	w.damage(name, oneOf(dice, faultfs.Flip(at), faultfs.Flip(at), faultfs.Cut(at), faultfs.Empty(), faultfs.Lengthen(3)))
+}
+
+func (w *world) damage(name string, rot faultfs.Rot) {
+	w.must(faultfs.Damage(context.Background(), w.disk, name, rot))
 	if path.Dir(name) == "commits" {
 		data, err := w.disk.Unchecked().ReadFile(context.Background(), name)
 		w.must(err)
@@ -273,5 +279,6 @@ func (w *world) checkLitter(old []string) {
 			w.failf("litter: %s is still there after %d calm batches", name, w.calmBatches())
 		}
 	}
+	w.noteKeptCommits()
 	w.note("audit", "no litter", "")
 }
