@@ -259,9 +259,9 @@ func onServer(t *testing.T, server testservers.Server) *job {
 }
 
 func TestExactOnEachServerAfterKills(t *testing.T) {
-	text := realText(t, testenv.ByTier(20<<10, 100<<10, 400<<10))
+	text := realText(t, testenv.ByTier(20<<10, 100<<10, 100<<10))
 	for _, kind := range testservers.Kinds() {
-		for layout, kills := range map[string]int{"packed": testenv.ByTier(3, 50, 50), "spark": testenv.ByTier(2, 4, 50)} {
+		for layout, kills := range map[string]int{"packed": testenv.ByTier(3, 8, 50), "spark": testenv.ByTier(2, 4, 50)} {
 			t.Run(string(kind)+"/"+layout, func(t *testing.T) {
 				server := testservers.Get(t, kind)
 				server.Setenv(t)

@@ -57,6 +57,8 @@ func TestMisuseCreatesNothing(t *testing.T) {
 		"-checkpoint":          "unknown flag -checkpoint; did you mean --checkpoint?",
 		"--engine=memroy":      "did you mean memory?",
 		"--engine=":            "rocksdb or memory",
+		"--layout=pakced":      "did you mean packed?",
+		"--layout=":            "packed or spark",
 		"--partitions=four":    "--partitions takes a whole number",
 		"--limit=vlaue=1":      "did you mean value?",
 		"--checkpoint=s3//b/x": "did you mean s3://?",
