@@ -21,6 +21,8 @@ import (
 type ledger struct {
 	*checkpoint.Checkpoint
 	t *testing.T
+	// archiveIn is the checkpoint's storage, if the ledger has an archiveStore.
+	archiveIn *vfs.FS
 
 	op      *typed.Operator[string]
 	total   *typed.Value[string, int64]
@@ -61,16 +63,27 @@ func declareLedger(t *testing.T) *ledger {
 	return l
 }
 
+// openLedger starts a ledger in Spark's layout, or resumes one with the stores and the layout that it has.
 func openLedger(t *testing.T, fsys *vfs.FS, engine stateengine.Engine) *ledger {
+	opts := &checkpoint.Options{Options: stateengine.Options{Engine: engine}}
+	latest, err := checkpoint.Latest(t.Context(), fsys)
+	if err != nil {
+		opts.Partitions, opts.Layout = 2, checkpoint.Spark
+	}
+	return openLedgerWith(t, fsys, opts, hasArchive(latest))
+}
+
+func openLedgerWith(t *testing.T, fsys *vfs.FS, opts *checkpoint.Options, archives bool) *ledger {
 	l := declareLedger(t)
 	store, err := l.op.Store()
 	must(t, err)
-	opts := &checkpoint.Options{Options: stateengine.Options{Engine: engine, SnapshotEvery: 3}, KeepBatches: 5}
-	opts.Now = func() time.Time { return timeOf(l.lastEvent() + 1) }
-	if _, err := checkpoint.Latest(t.Context(), fsys); err != nil {
-		opts.Partitions, opts.Layout = 2, checkpoint.Spark
+	stores := []checkpoint.Store{store, rawStore}
+	if archives {
+		l.archiveIn, stores = fsys, append(stores, archiveStore)
 	}
-	l.Checkpoint, err = checkpoint.Open(t.Context(), fsys, []checkpoint.Store{store, rawStore}, opts)
+	opts.SnapshotEvery, opts.KeepBatches = 3, 5
+	opts.Now = func() time.Time { return timeOf(l.lastEvent() + 1) }
+	l.Checkpoint, err = checkpoint.Open(t.Context(), fsys, stores, opts)
 	must(t, err)
 	t.Cleanup(func() { must(t, l.Close(context.Background())) })
 	return l
@@ -118,6 +131,9 @@ func (l *ledger) step() {
 	}
 	l.write(state, event)
 	l.writeRaw(batch, event)
+	if l.archiveIn != nil {
+		l.writeArchive(batch, event)
+	}
 	must(t, batch.Commit(t.Context()))
 }
 
@@ -182,9 +198,10 @@ func accountBefore(name string, next int64) account {
 	return a
 }
 
-// checkRaw compares the raw store of a committed batch with what its events give.
+// checkRaw compares the raw store of a committed batch, and any archive, with what its events give.
 func checkRaw(t *testing.T, fsys *vfs.FS, batch checkpoint.Committed) {
 	t.Helper()
+	checkArchive(t, fsys, batch)
 	got, want := map[string]string{}, map[string]string{}
 	for _, ref := range batch.Stores {
 		if ref.Store.Operator == rawStore.Operator {

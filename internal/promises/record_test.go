@@ -51,13 +51,19 @@ func TestSampleOfTodaysFormat(t *testing.T) {
 	}
 	sample := pack(t, writeSample(t))
 	checkSample(t, sample, math.MaxInt)
-	if *record != "" && !t.Failed() {
-		file, err := os.OpenFile(*record, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644) // a release's sample is never replaced
-		must(t, err)
-		_, err = file.Write(sample)
-		must(t, err)
-		must(t, file.Close())
+	save(t, *record, sample)
+}
+
+// save writes a sample that has passed its checks, if a flag has named a file for it.
+func save(t *testing.T, name string, sample []byte) {
+	if name == "" || t.Failed() {
+		return
 	}
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644) // a release's sample is never replaced
+	must(t, err)
+	_, err = file.Write(sample)
+	must(t, err)
+	must(t, file.Close())
 }
 
 func writeSample(t *testing.T) *vfs.FS {

@@ -46,7 +46,7 @@ func checkSample(t *testing.T, sample []byte, format int) {
 			fresh := func(dir string) *vfs.FS { return sub(t, unpack(t, sample, stamps), dir) }
 			checkSealed(t, fresh(sealed), stamps)
 			checkNumbered(t, fresh(numbered))
-			checkWork(t, fresh("."))
+			checkWork(t, fresh("."), rewound)
 			if format >= 2 {
 				checkTree(t, fresh(tree))
 				checkParity(t, fresh(withParity))
@@ -58,6 +58,10 @@ func checkSample(t *testing.T, sample []byte, format int) {
 			for _, engine := range engines() {
 				checkLedger(t, fresh(rewound), engine, 2)
 				checkLedger(t, fresh(repartitioned), engine, 3)
+			}
+			if stamps { // what is converted is read as the checks above read it
+				checkConversions(t, fresh(rewound), checkpoint.Spark)
+				checkConversions(t, fresh(repartitioned), checkpoint.Spark)
 			}
 			for _, dir := range []string{repartitioned, unfinished} {
 				fsys := fresh(dir)
@@ -89,7 +93,17 @@ func checkLedger(t *testing.T, fsys *vfs.FS, engine stateengine.Engine, partitio
 		checkRaw(t, fsys, batch)
 	}
 
-	l := openLedger(t, fsys, engine).runTo(lastStored + 6) // far enough for a snapshot and for retention
+	checkResumes(t, fsys, engine, lastStored)
+}
+
+// resumedEvents is enough for a snapshot and for retention.
+const resumedEvents = 6
+
+// checkResumes requires that the program goes on after an event, in the layout that it finds.
+func checkResumes(t *testing.T, fsys *vfs.FS, engine stateengine.Engine, after int64) {
+	t.Helper()
+	layout := layoutOf(t, fsys)
+	l := openLedger(t, fsys, engine).runTo(after + resumedEvents)
 	last, _ := l.Last()
 	if repairs := l.DB().Metrics().Repairs; repairs > 0 {
 		t.Errorf("%d loads went round a snapshot", repairs)
@@ -97,6 +111,7 @@ func checkLedger(t *testing.T, fsys *vfs.FS, engine stateengine.Engine, partitio
 	must(t, l.Close(t.Context()))
 	checkRaw(t, fsys, last)
 	checkSound(t, fsys)
+	wantLayout(t, fsys, layout)
 }
 
 func checkSound(t *testing.T, fsys *vfs.FS) {
@@ -154,12 +169,12 @@ func checkNumbered(t *testing.T, fsys *vfs.FS) {
 }
 
 // checkWork has today's worker take work, and so a Ref, from the sample's release.
-func checkWork(t *testing.T, root *vfs.FS) {
+func checkWork(t *testing.T, root *vfs.FS, dir string) {
 	data, err := root.ReadFile(t.Context(), pendingWork)
 	must(t, err)
 	var work checkpoint.Work
 	must(t, json.Unmarshal(data, &work))
-	db, err := stateengine.Open(sub(t, root, rewound), nil)
+	db, err := stateengine.Open(sub(t, root, dir), nil)
 	must(t, err)
 	defer db.Close()
 	l := declareLedger(t)
