@@ -36,9 +36,17 @@ func Blame(name string, err error) error {
 // a first run, and start again from nothing.
 func Needed(name string, err error) error {
 	if errors.Is(err, vfs.ErrNotExist) {
-		return Corruptf(name, "the file is missing")
+		return Corruptf(name, reasonMissing)
 	}
 	return err
+}
+
+const reasonMissing = "the file is missing"
+
+// isMissing reports whether err is what [Needed] makes of a missing file.
+func isMissing(err error) bool {
+	damage, ok := errors.AsType[*vfs.CorruptError](err)
+	return ok && damage.Reason == reasonMissing
 }
 
 // Listed reports a missing file, which a listing has just shown, as a change.

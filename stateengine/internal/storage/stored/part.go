@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"syscall"
 
@@ -159,44 +158,3 @@ func (f Files) StreamPart(ctx context.Context, dir string, of changelog.Ancestor
 	r, err := fsys.OpenRange(ctx, name, slot.Changelog.Offset, slot.Changelog.Size)
 	return r, slot.Changelog, Needed(name, err)
 }
-
-// ReadSnapshotsBack checks all the snapshots in a commit, as they are stored now, in one
-// request. It returns the damage to each that has any, by its store's folder.
-func (f Files) ReadSnapshotsBack(ctx context.Context, of changelog.Ancestor) (damage map[string]error, size int64, err error) {
-	index, err := f.Index(ctx, of)
-	if err != nil {
-		return nil, 0, err
-	}
-	// The head too, without which no load finds them.
-	if index, err = f.index(ctx, of, func(x *pack.Index) bool { return x.ID == of.ID && x != index }); err != nil {
-		return nil, 0, err
-	}
-	name := layout.CommitOf(of.Version)
-	r, err := f.Bare.Unchecked().OpenRange(ctx, name, index.Snapshots.Offset, index.Snapshots.Size)
-	if err != nil {
-		return nil, 0, Needed(name, err)
-	}
-	defer r.Close()
-	damage, slots := map[string]error{}, index.Slots()
-	for i, kind := range pack.InOrder(slots) {
-		if kind != layout.Hfsnap {
-			continue
-		}
-		var digester Digester
-		part, dir := slots[i].Snapshot, slots[i].Store.String()
-		if _, err := io.CopyN(&digester, r, part.Size); err != nil && !errors.Is(err, io.EOF) {
-			return nil, 0, err
-		}
-		if err := CheckPart(part, digester.Size, digester.Digest()); err != nil {
-			damage[dir] = BlamePart(dir, layout.File{Version: of.Version, ID: of.ID, Kind: kind}, err)
-		}
-	}
-	for _, slot := range slots {
-		if slot.Snapshot.Size == 0 {
-			damage[slot.Store.String()] = errNoSnapshot
-		}
-	}
-	return damage, index.Snapshots.Size, nil
-}
-
-var errNoSnapshot = fmt.Errorf("%w: a repair has set a snapshot aside", vfs.ErrCorrupt)
