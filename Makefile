@@ -78,7 +78,7 @@ check-pebble:
 
 bench: bench-build
 	tools/scripts/compare-with-spark $(or $(RESULTS),bin/bench.jsonl) \
-		$(or $(PARTS),state default large sparse sustained velocity cold stores trips files)
+		$(or $(PARTS),state default large sparse sustained velocity cold stores trips requests files)
 
 bench-build: build bin/spark/SparkStateBench.class bin/flink/FlinkVelocityBench.class
 	go -C $(pebble) build -o ../../../bin/bench-pebble

@@ -26,6 +26,7 @@ type coldStartResult struct {
 	// Preload fetches everything, which is StateBytes.
 	Download   float64 `json:"download_s"`
 	StateBytes int64   `json:"state_bytes"`
+	Replayed   int64   `json:"replayed"` // the versions after the snapshot
 	// The first batch reads its rows with one MultiGet, changes them and commits. Preload follows.
 	FirstCommit float64 `json:"first_commit_s"`
 	Local       float64 `json:"local_s"`
@@ -75,6 +76,7 @@ func (b *coldStartBench) run(ctx context.Context) error {
 	download := func(cp *checkpoint.Checkpoint, began time.Time) error {
 		err := cp.Preload(ctx)
 		r.Download, r.StateBytes = time.Since(began).Seconds(), cp.DB().Metrics().BytesRead
+		r.Replayed = cp.DB().Metrics().SnapshotLag
 		return err
 	}
 	together := func(cp *checkpoint.Checkpoint, began time.Time) error {
@@ -119,7 +121,8 @@ func (b *coldStartBench) instance(ctx context.Context, work func(*checkpoint.Che
 	return errors.Join(err, cp.Close(ctx))
 }
 
-// fill loads the rows, and leaves the store as a running job would: with small batches since its last snapshot.
+// fill loads the rows, and leaves the store as a running job would: with small batches since its
+// last snapshot. The updates outnumber the ten batches for which the load's snapshot may wait.
 func (b *coldStartBench) fill(ctx context.Context, cp *checkpoint.Checkpoint) error {
 	const loads, updates = 20, 15
 	for load := range uint64(loads) {

@@ -6,6 +6,7 @@
 //	bench velocity     a whole job on typed state: deduplication, totals, windows and timers
 //	bench stores       the peak memory of many stores under one budget
 //	bench trips        the round trips and requests of batches, on a distant storage
+//	bench requests     the requests of a steady batch as S3 bills them, and the objects of a restore
 //	bench cold-start   the first commit on an empty disk, against the download
 //	bench plain-file   what a small durable file costs without Holdfast
 //
@@ -41,7 +42,7 @@ func rootCommand() *cobra.Command {
 	root := &cobra.Command{Use: "bench", Short: "Measure Holdfast; data goes under $TMPDIR", SilenceUsage: true}
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return exit.Misuse.Errorf("%w", err) })
 	root.AddCommand(stateCommand(), sparseCommand(), sustainedCommand(), velocityCommand(), storesCommand(), plainFileCommand(), reportCommand(), tripsCommand())
-	root.AddCommand(coldStartCommand())
+	root.AddCommand(coldStartCommand(), requestsCommand())
 	return root
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/holdfast/holdfast/stateengine/rocksdb"
 	"github.com/holdfast/holdfast/tools/internal/exit"
+	"github.com/holdfast/holdfast/vfs"
 )
 
 func runBench(t *testing.T, args ...string) ([]byte, error) {
@@ -93,6 +94,32 @@ func TestColdStart(t *testing.T) {
 	}
 }
 
+func TestRequests(t *testing.T) {
+	const flags = "requests --keys=500 --rows=40 --partitions=3 --warm-up=140 --batches=64 --layout="
+	packed, sparks := resultOf[requestsResult](t, onBestEngine(flags+"packed")...), resultOf[requestsResult](t, onBestEngine(flags+"spark")...)
+	for _, r := range []requestsResult{packed, sparks} {
+		sawMaintenance := r.Snapshots > 0 && r.FilesDeleted > 0 && r.ScrubbedBytes > 0 && r.List > 0 && r.Delete > 0
+		restoredTheWorst := r.RestoreReplayed == r.MostReplayed && int64(r.RestoreObjects) > r.MostReplayed
+		if !sawMaintenance || !restoredTheWorst {
+			t.Errorf("%+v", r)
+		}
+	}
+	// Its offsets and its commit, and a floor for every 32. Spark's layout adds a changelog and a sidecar for each store.
+	if packed.Put != 2+1.0/32 || sparks.Put < 2+2*3 {
+		t.Errorf("a batch takes %g puts, and %g in Spark's layout", packed.Put, sparks.Put)
+	}
+}
+
+func TestTallyCountsThePartsOfAnUpload(t *testing.T) {
+	for size, want := range map[int64]int64{s3PartSize: 0, s3PartSize + 1: 3, 3 * s3PartSize: 4} {
+		var counted tally
+		counted.observe(vfs.Request{Op: vfs.OpCreate, Bytes: size})
+		if got := counted.partPuts.Load(); got != want {
+			t.Errorf("%d bytes take %d more requests, want %d", size, got, want)
+		}
+	}
+}
+
 func TestPlainFile(t *testing.T) {
 	if r := resultOf[map[string]float64](t, "plain-file", "--files=3"); len(r) != 1 || r["create_p50_ms"] == 0 {
 		t.Errorf("%v", r)
@@ -124,7 +151,7 @@ func TestReportOnRealRuns(t *testing.T) {
 }
 
 func TestMisuse(t *testing.T) {
-	for _, command := range []string{"state --keys=15", "sparse --keys=199", "sustained --batches=0", "stores --stores=0", "cold-start --link-mb=0", "velocity --cards=0", "plain-file --files=0", "state --engine=other"} {
+	for _, command := range []string{"state --keys=15", "sparse --keys=199", "sustained --batches=0", "stores --stores=0", "cold-start --link-mb=0", "requests --layout=", "requests --keys=0", "velocity --cards=0", "plain-file --files=0", "state --engine=other"} {
 		if out, err := runBench(t, strings.Fields(command)...); exit.Of(err) != exit.Misuse || len(out) > 0 {
 			t.Errorf("%s: printed %q, and gave %v", command, out, err)
 		}

@@ -120,10 +120,16 @@ func (b *streamBench) run(ctx context.Context) error {
 }
 
 func (b *streamBench) load(ctx context.Context) error {
-	for first := uint64(0); first < b.keys; first += loadBatchRows {
-		batch, txns, err := beginBatch(ctx, b.cp, 0, b.partitions)
-		for i := first; err == nil && i < min(first+loadBatchRows, b.keys); i++ {
-			err = b.client.Put(txns[i%b.partitions], i, 0)
+	return loadRows(ctx, b.cp, b.partitions, b.keys)
+}
+
+// loadRows puts row i in partition i mod partitions, and waits for the maintenance.
+func loadRows(ctx context.Context, cp *checkpoint.Checkpoint, partitions, keys uint64) error {
+	var client workload.Client
+	for first := uint64(0); first < keys; first += loadBatchRows {
+		batch, txns, err := beginBatch(ctx, cp, 0, partitions)
+		for i := first; err == nil && i < min(first+loadBatchRows, keys); i++ {
+			err = client.Put(txns[i%partitions], i, 0)
 		}
 		if err == nil {
 			err = batch.Commit(ctx)
@@ -132,7 +138,7 @@ func (b *streamBench) load(ctx context.Context) error {
 			return err
 		}
 	}
-	return b.cp.DB().AwaitMaintenance(ctx)
+	return cp.DB().AwaitMaintenance(ctx)
 }
 
 func (b *streamBench) update(ctx context.Context) (err error) {

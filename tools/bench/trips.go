@@ -39,6 +39,7 @@ type tripsResult struct {
 	Restore         float64 `json:"restore_s"`
 	RestoreCPU      float64 `json:"restore_cpu_s"`
 	RestoreRequests int64   `json:"restore_requests"`
+	Replayed        int64   `json:"replayed"` // the most versions after a store's snapshot
 }
 
 // tripsBench runs batches with default options on a storage that is far away.
@@ -74,8 +75,8 @@ func tripsCommand() *cobra.Command {
 	flags.IntVar(&r.Touched, "touched", 5, "stores that each batch changes")
 	flags.BoolVar(&b.rotate, "rotate", false, "touch the next stores in each batch, and not the same")
 	flags.Uint64Var(&b.rows, "rows", 10, "rows that a batch puts in each store that it touches")
-	flags.IntVar(&b.warmUp, "warm-up", 105, "batches to run first, with no latency; retention starts at batch 110")
-	flags.IntVar(&r.Batches, "batches", 20, "batches to measure")
+	flags.IntVar(&b.warmUp, "warm-up", 135, "batches to run first, with no latency; retention starts at batch 132")
+	flags.IntVar(&r.Batches, "batches", 32, "batches to measure; retention runs once in 32")
 	return cmd
 }
 
@@ -97,7 +98,7 @@ func (b *tripsBench) run(ctx context.Context) error {
 	r.Open = time.Since(began).Seconds()
 	b.link.Requests.Store(0)
 	err = meter.Time(&r.Restore, &r.RestoreCPU, func() error { return cp.Preload(ctx) })
-	r.RestoreRequests = b.link.Requests.Load()
+	r.RestoreRequests, r.Replayed = b.link.Requests.Load(), cp.DB().Metrics().SnapshotLag
 	return errors.Join(err, cp.Close(ctx))
 }
 

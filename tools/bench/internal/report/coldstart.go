@@ -14,6 +14,6 @@ func (p *page) coldStart() {
 		p.row(m.label, p.cell(holdfast, m.field), p.cell(holdfast, "download_s"), figure(p.median(holdfast, m.field)/download), m.target)
 	}
 	p.peak(holdfast)
-	p.note("The store has %s, and the batch %s lookups. All requests share %s MB/s, and each has %s added.",
-		p.cell(holdfast, "state_bytes"), p.cell(holdfast, "lookups"), count(p.median(holdfast, "link_mb_per_s")), p.cell(holdfast, "latency_ms"))
+	p.note("The store has %s, with %s batches after its snapshot, and the batch %s lookups. All requests share %s MB/s, and each has %s added.",
+		p.cell(holdfast, "state_bytes"), p.cell(holdfast, "replayed"), p.cell(holdfast, "lookups"), count(p.median(holdfast, "link_mb_per_s")), p.cell(holdfast, "latency_ms"))
 }

@@ -43,9 +43,22 @@ func velocityPart() (text string) {
 }
 
 func tripsPart() (text string) {
-	for side, trips := range map[string]float64{"short-replay": 5, "long-replay": 5, "one-of-many": 7.9, "all-of-many": 8} {
+	for side, trips := range map[string]float64{"short-replay": 3, "long-replay": 3, "one-of-many": 4.9, "all-of-many": 5} {
 		text += line("trips", side, fmt.Sprintf(`"touched":1,"partitions":200,"latency_ms":50,"batch_p50_trips":%g,"batch_p50_ms":%g,"batch_max_ms":450,`+
-			`"requests_per_batch":410,"restore_s":1,"restore_requests":3`, trips, 50*trips))
+			`"requests_per_batch":410,"restore_s":1,"restore_requests":3,"replayed":9`, trips, 50*trips))
+	}
+	return text
+}
+
+func requestsPart() (text string) {
+	const common = `"flags":{"budget-mb":"512"},"rows":400,`
+	for _, c := range requestsCases() {
+		packed := `"put":2,"list":0.25,"get":0.125,"head":2,"delete":0.125,"most_replayed":9,"max_rss_mb":300`
+		if c == (requestsCase{200, "large", "empty"}) {
+			packed = `"put":3,"list":0.25,"get":2,"head":2,"delete":0,"most_replayed":4097,"max_rss_mb":640`
+		}
+		text += line("requests", c.side("packed"), common+packed+`,"restore_objects":13,"restore_requests":45`)
+		text += line("requests", c.side("spark"), common+`"put":400,"list":100,"get":300,"head":100,"delete":100,"restore_objects":116,"restore_requests":151`)
 	}
 	return text
 }
@@ -84,7 +97,7 @@ func TestTables(t *testing.T) {
 			"budget | 640 MiB | 512 MiB | 1.25 | ≤ 1.5 |",
 		}},
 		{"sparse", streamLine("sparse", spark, 12) + streamLine("sparse", holdfast, 3), []string{
-			"| bytes written | 12.0 MB | 3.00 MB | 4.00 |",
+			"| bytes written | 12.0 MB | 3.00 MB | 4.00 | ≥ 4 |",
 			"| files written | 12,001 | 3,001 | 4.00 |",
 		}},
 		{"sustained", streamLine("sustained", spark, 12) + streamLine("sustained", holdfast, 3), []string{
@@ -95,11 +108,11 @@ func TestTables(t *testing.T) {
 			"| 200 | 2,150 MB | 10.0 s | 611 MiB | 1.19 | ≤ 1.5 |",
 		}},
 		{"cold", line("cold", holdfast, `"flags":{"budget-mb":"512"},"max_rss_mb":448,"download_s":20,"first_commit_s":2.6,"first_commit_serial_s":5,`+
-			`"local_s":21,"state_bytes":400000000,"lookups":50,"link_mb_per_s":20,"latency_ms":50`), []string{
+			`"local_s":21,"state_bytes":400000000,"replayed":5,"lookups":50,"link_mb_per_s":20,"latency_ms":50`), []string{
 			"against the download | 2.60 s | 20.0 s | 0.130 | ≤ 0.125, **missed** |",
 			"after another | 5.00 s | 20.0 s | 0.250 |  |",
 			"budget | 448 MiB | 512 MiB | 0.88 | ≤ 1.5 |",
-			"has 400 MB, and the batch 50 lookups. All requests share 20 MB/s",
+			"has 400 MB, with 5 batches after its snapshot, and the batch 50 lookups. All requests share 20 MB/s",
 		}},
 		{"velocity", velocityPart(), []string{
 			"| events, on every core | 40,000/s | 200,000/s | 5.00 | ≥ 3 |",
@@ -109,7 +122,14 @@ func TestTables(t *testing.T) {
 			"beside them | 0.0400 ms | 80.0 ms | 0.000500 | ≤ 0.01 |",
 			"budget | 640 MiB | 512 MiB | 1.25 | ≤ 1.5 |",
 		}},
-		{"trips", tripsPart(), []string{"| 1 of 200 touched | 395 ms | 7 | ≤ 7 | 450 ms |", "| 400 ms | 8 | ≤ 7, **missed** |"}},
+		{"trips", tripsPart(), []string{"| 1 of 200 touched, 9 to replay | 245 ms | 4 | ≤ 4 | 450 ms |", "| 250 ms | 5 | ≤ 4, **missed** |"}},
+		{"requests", requestsPart(), []string{
+			"| 4 small stores, busy | 4.50 | ≤ 7 | 2.25 | ≤ 3 | $31 | 1,000 | 500 | $6,895 |",
+			"| 200 large stores, empty | 7.25 | ≤ 7, **missed** | 3.25 | ≤ 3, **missed** | $46 |",
+			"| 4 small stores, busy | 9 | ≤ 4096 | 13 | 45 | 116 | 151 |",
+			"| 200 large stores, empty | 4,097 | ≤ 4096, **missed** |",
+			"budget | 640 MiB | 512 MiB | 1.25 | ≤ 1.5 |",
+		}},
 	} {
 		t.Run(tt.part, func(t *testing.T) {
 			got, err := markdown(tt.runs)

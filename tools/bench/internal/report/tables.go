@@ -20,7 +20,7 @@ const (
 
 const (
 	mostRSSToBudget = 1.5
-	mostRoundTrips  = 7
+	mostRoundTrips  = 4
 )
 
 type section struct {
@@ -38,6 +38,7 @@ var sections = []section{
 	{"cold", "A start on an empty disk", (*page).coldStart},
 	{"stores", "Many stores under one budget", (*page).stores},
 	{"trips", "Round trips", (*page).trips},
+	{"requests", "Requests and dollars", (*page).requests},
 }
 
 var stateMeasures = []measure{
@@ -119,9 +120,9 @@ func (p *page) limit(label, side, base, field string, most float64) {
 	p.row(label, p.cell(side, field), p.cell(base, field), ratio(cost), atMost(cost, most))
 }
 
-// peak sets the highest of all the sides' runs against the budget.
+// peak sets the highest of all the sides' runs against the budget of the first.
 func (p *page) peak(sides ...string) {
-	peak, budget := 0.0, p.numericFlag(holdfast, "budget-mb")
+	peak, budget := 0.0, p.numericFlag(sides[0], "budget-mb")
 	for _, side := range sides {
 		peak = max(peak, p.highest(side, "max_rss_mb"))
 	}
@@ -197,8 +198,8 @@ func (p *page) sparse() {
 		measure{label: "batch, p50", field: "batch_p50_ms"},
 		measure{label: "batch, p99", field: "batch_p99_ms"},
 		measure{label: "all batches and their maintenance", field: "run_s"},
-		cpu, written, measure{label: "files written", field: "written_files"}, memory)
-	p.counts(snapshots)
+		cpu, measure{label: written.label, field: written.field, atLeast: 4}, measure{label: "files written", field: "written_files"}, memory)
+	p.row(snapshots.label, p.cell(spark, snapshots.field), p.cell(holdfast, snapshots.field), "", "")
 	p.agreed(p.digest(spark, holdfast))
 }
 
@@ -242,13 +243,11 @@ func (p *page) stores() {
 
 func (p *page) trips() {
 	p.table("Batch, p50", "Round trips", "Target", "Slowest batch", "Requests for a batch", "Restore", "Its requests")
-	for _, s := range []struct{ side, detail string }{
-		{"short-replay", ", 1 changelog to replay"}, {"long-replay", ", 9 changelogs to replay"}, {"one-of-many", ""}, {"all-of-many", ""},
-	} {
-		trips := math.Floor(p.median(s.side, "batch_p50_trips"))
-		p.row(p.cell(s.side, "touched")+" of "+p.cell(s.side, "partitions")+" touched"+s.detail,
-			p.cell(s.side, "batch_p50_ms"), count(trips), atMost(trips, mostRoundTrips), p.cell(s.side, "batch_max_ms"),
-			p.cell(s.side, "requests_per_batch"), p.cell(s.side, "restore_s"), p.cell(s.side, "restore_requests"))
+	for _, side := range []string{"short-replay", "long-replay", "one-of-many", "all-of-many"} {
+		trips := math.Floor(p.median(side, "batch_p50_trips"))
+		p.row(p.cell(side, "touched")+" of "+p.cell(side, "partitions")+" touched, "+p.cell(side, "replayed")+" to replay",
+			p.cell(side, "batch_p50_ms"), count(trips), atMost(trips, mostRoundTrips), p.cell(side, "batch_max_ms"),
+			p.cell(side, "requests_per_batch"), p.cell(side, "restore_s"), p.cell(side, "restore_requests"))
 	}
 	p.note("Each request has %s added. The round trips are as many of those as fit in the median batch, so they are an upper bound.", p.cell("short-replay", "latency_ms"))
 }
