@@ -24,11 +24,11 @@ import (
 	"math"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/holdfast/holdfast/stateengine/internal/engine/env"
 	"github.com/holdfast/holdfast/stateengine/internal/engine/load"
 	"github.com/holdfast/holdfast/stateengine/internal/engine/maintenance"
+	"github.com/holdfast/holdfast/stateengine/internal/engine/scrub"
 	"github.com/holdfast/holdfast/stateengine/internal/engine/working"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/stateengine/internal/local/descriptors"
@@ -48,7 +48,7 @@ type DB struct {
 
 	givenBudget *working.Budget // which its views share, or nil
 	turns       env.Semaphore   // for loads and commits, which each hold a few descriptors
-	sstBytes    atomic.Int64    // that the scrubbers of all its stores look after
+	scrubbed    scrub.Totals
 
 	mu     sync.Mutex
 	stores map[string]*store // by folder; nil once closed

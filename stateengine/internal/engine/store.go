@@ -36,7 +36,7 @@ type store struct {
 func newStore(db *DB, dir string) *store {
 	s := &store{db: db, dir: dir, ownership: ownership{owned: make(chan struct{}, 1)}, lineage: new(lineage.Lineage)}
 	// These two functions are the only calls that go against the order of imports.
-	s.scrubber = scrub.New(db.env, dir, s.lineage, &db.sstBytes, func() { s.snapshots.Force() })
+	s.scrubber = scrub.New(db.env, dir, s.lineage, &db.scrubbed, func() { s.snapshots.Force() })
 	s.snapshots = snapshotter.New(db.env, dir, db.loader.Kind(), s.lineage, s.scrubber, func() { s.worker.Wake() })
 	s.worker = db.scheduler.NewWorker(dir, s.lineage, s.snapshots, s.scrubber)
 	return s

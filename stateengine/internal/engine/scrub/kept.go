@@ -55,7 +55,8 @@ func (s *Scrubber) Keep(zip layout.File, version int64, dir string, ssts []snaps
 			s.env.Slot.Forget(name)
 		}
 	}
-	s.dbBytes.Add(bytes - s.bytes)
+	s.db.ssts.Add(int64(len(kept) - len(s.ssts)))
+	s.db.bytes.Add(bytes - s.bytes)
 	s.zip, s.ssts, s.bytes = zip, kept, bytes
 }
 
@@ -67,7 +68,8 @@ func (s *Scrubber) drop(zip layout.File) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.zip == zip {
-		s.dbBytes.Add(-s.bytes)
+		s.db.ssts.Add(-int64(len(s.ssts)))
+		s.db.bytes.Add(-s.bytes)
 		s.zip, s.ssts, s.bytes = layout.File{}, nil, 0
 	}
 }
@@ -154,7 +156,7 @@ func (s *Scrubber) afford(size int64) bool {
 	if s.bytes == 0 {
 		return false
 	}
-	seconds := float64(size) / float64(s.bytes) * float64(s.dbBytes.Load()) / float64(s.env.ScrubRate)
+	seconds := float64(size) / float64(s.bytes) * float64(s.db.bytes.Load()) / float64(s.env.ScrubRate)
 	const century = 100 * 365 * 24 * 3600 // keeps a tiny rate from overflowing
 	cost, now := time.Duration(min(seconds, century)*float64(time.Second)), time.Now()
 	saved := min(now.Sub(s.paidUntil), max(longestBurst, cost))

@@ -36,10 +36,19 @@ type age struct {
 	time     time.Duration
 }
 
-var (
-	scrubAfter = age{versions: 100, time: time.Hour}
-	trustedFor = age{versions: 10, time: time.Hour}
-)
+var trustedFor = age{versions: 10, time: time.Hour}
+
+// Totals adds up the SSTs that the scrubbers of one DB look after. The zero value is ready.
+type Totals struct{ ssts, bytes atomic.Int64 }
+
+// scrubAfter grows with the DB, so that its SSTs do not cost each batch more requests than the batch does:
+//
+//	SSTs          up to 25   200   900 or more
+//	versions      100        800   3,600, which is the hour at a batch a second
+func (t *Totals) scrubAfter() age {
+	const fewest, forEachSST, most = 100, 4, 3600
+	return age{versions: min(max(forEachSST*t.ssts.Load(), fewest), most), time: time.Hour}
+}
 
 // A Scrubber looks after the SSTs of the last zip that this process restored or
 // published for one store.
@@ -47,7 +56,7 @@ type Scrubber struct {
 	env     *env.Env
 	dir     string
 	lineage *lineage.Lineage
-	dbBytes *atomic.Int64
+	db      *Totals
 	onLoss  func()
 
 	writer   atomic.Bool // this process has committed a version
@@ -64,11 +73,11 @@ type Scrubber struct {
 	paidUntil time.Time // see afford
 }
 
-// New returns the scrubber of the store in dir. dbBytes adds up the SSTs of all the
-// DB's stores. onLoss hears that the zip has an SST which is beyond repair.
-func New(e *env.Env, dir string, l *lineage.Lineage, dbBytes *atomic.Int64, onLoss func()) *Scrubber {
+// New returns the scrubber of the store in dir. All the DB's stores share
+// db. onLoss hears that the zip has an SST which is beyond repair.
+func New(e *env.Env, dir string, l *lineage.Lineage, db *Totals, onLoss func()) *Scrubber {
 	return &Scrubber{
-		env: e, dir: dir, lineage: l, dbBytes: dbBytes, onLoss: onLoss,
+		env: e, dir: dir, lineage: l, db: db, onLoss: onLoss,
 		damaged: map[string]bool{}, paidUntil: time.Now().Add(-longestBurst),
 	}
 }
@@ -89,6 +98,7 @@ func (s *Scrubber) Run(ctx context.Context) error {
 	if !s.writer.Load() {
 		return nil
 	}
+	scrubAfter := s.db.scrubAfter()
 	isDue := func(k keptSST) bool {
 		due := k.suspect() || k.olderThan(scrubAfter, head) || (unloaded && k.olderThan(trustedFor, head))
 		return due && !k.beyondRepair
