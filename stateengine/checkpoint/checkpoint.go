@@ -264,8 +264,10 @@ func (c *Checkpoint) Close(ctx context.Context) error {
 	}
 	c.closeReaders()
 	var err error
-	if c.opts.DB == nil && ctx.Err() == nil {
+	if ctx.Err() == nil {
 		c.snapshotBeforeClose(ctx)
+	}
+	if c.opts.DB == nil && ctx.Err() == nil {
 		err = c.db.Maintain(ctx)
 	} else if c.opts.DB != nil {
 		c.engine().Maintenance().AwaitTrimming(ctx) // which ends with this checkpoint's life

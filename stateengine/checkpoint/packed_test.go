@@ -1,10 +1,12 @@
 package checkpoint_test
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"sync/atomic"
@@ -17,6 +19,7 @@ import (
 	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	"github.com/holdfast/holdfast/stateengine/internal/format/pack"
+	"github.com/holdfast/holdfast/stateengine/internal/storage/fence"
 	"github.com/holdfast/holdfast/stateengine/rocksdb"
 	"github.com/holdfast/holdfast/vfs"
 	"github.com/holdfast/holdfast/vfs/faultfs"
@@ -135,6 +138,137 @@ func TestCloseLeavesNoLongReplay(t *testing.T) {
 		}
 		wantRows(t, disk, stateengine.StoreID{}, want)
 	}
+}
+
+// A commit has room for only a few of their snapshots.
+func TestAPeriodThatIsSetStarvesNoStore(t *testing.T) {
+	budget, err := stateengine.NewBudget(64<<20, 0)
+	must(t, err)
+	disk, opts := mem.New(nil), small()
+	opts.Budget, opts.Partitions = budget, 40
+	w := open(t, disk, opts)
+	for range 16 {
+		batch, err := w.Begin(t.Context(), nextNumber)
+		must(t, err)
+		for partition := range opts.Partitions {
+			setRows(t, batch, stateengine.StoreID{Partition: partition}, 1)
+		}
+		must(t, errors.Join(batch.Commit(t.Context()), w.DB().Maintain(t.Context())))
+	}
+	if lag := w.DB().Metrics().SnapshotLag; lag >= 4 {
+		t.Errorf("a store is %d versions past its snapshot", lag)
+	}
+}
+
+func TestWorkersThatExitAfterEachCommitStillTakeSnapshots(t *testing.T) {
+	disk, ctx := mem.New(nil), t.Context()
+	w := open(t, disk, small())
+	for range 150 {
+		batch, work := delegated(t, w)
+		db, err := stateengine.Open(disk, nil)
+		must(t, err)
+		ref, err := doWork(ctx, db, work)
+		must(t, errors.Join(err, db.Close()))
+		must(t, errors.Join(batch.Report(ctx, ref), batch.Commit(ctx), w.DB().Maintain(ctx)))
+	}
+	checkLatest(t, disk, 150)
+	if left := files(t, disk, "commits"); len(left) > 60 {
+		t.Errorf("%d commits are left", len(left))
+	}
+}
+
+func TestAFailedSnapshotOfAStoreThatWasNeverLoadedIsTriedAgain(t *testing.T) {
+	disk, opts, idle := mem.New(nil), keepingAll(), stateengine.StoreID{Partition: 1}
+	opts.SnapshotEvery = 2
+	w := open(t, disk, opts)
+	w.fill(idle, 24)
+	w.fill(idle, 24)
+	must(t, w.Close(t.Context()))
+
+	w = open(t, disk, opts)
+	w.faults.Add(faultfs.Fail(faultfs.Create, "state/0/1/*.hfsnap").Times(1))
+	for w.faults.Fired() == 0 {
+		batch, err := w.Begin(t.Context(), nextNumber)
+		must(t, errors.Join(err, batch.Commit(t.Context())))
+		_ = w.DB().Maintain(t.Context()) // which fails in the end
+	}
+	must(t, w.DB().Maintain(t.Context()))
+	if m := w.DB().Metrics(); m.SnapshotLag > 1 {
+		t.Errorf("a store is %d versions past its snapshot", m.SnapshotLag)
+	}
+}
+
+func TestALongHistoryCostsNoMoreRequests(t *testing.T) {
+	keep := testenv.ByTier(1500, 1500, 12_000)
+	disk, opts := mem.New(nil), &checkpoint.Options{Partitions: 2, KeepBatches: keep}
+	w := open(t, disk, opts).run(keep + 100)
+	before := w.DB().Metrics().Requests
+	w.run(320)
+	if gets := w.DB().Metrics().Requests.Get - before.Get; gets > 2*320 {
+		t.Errorf("320 batches took %d reads", gets)
+	}
+	oldest, err := checkpoint.At(t.Context(), disk, 420)
+	must(t, err)
+	checkBatch(t, disk, oldest, 421)
+	if left := len(files(t, disk, "commits")); left > keep+64 {
+		t.Errorf("%d commits are left", left)
+	}
+}
+
+func TestAStartListsNoCommitsFromBelowTheFloor(t *testing.T) {
+	disk, opts := mem.New(nil), small()
+	opts.SnapshotEvery = 1000 // so that every commit stays
+	w := open(t, disk, opts)
+	for n := 1; n <= 130; n++ { // past two changes of length
+		listed := 0
+		counting := disk.Layer(func(inner vfs.Backend) vfs.Backend { return commitCounter{inner, &listed} })
+		w.run(1)
+		checkLatest(t, counting, n)
+		if n == 90 && listed > 10 {
+			t.Errorf("%d commits were listed", listed)
+		}
+	}
+}
+
+type commitCounter struct {
+	vfs.Backend
+	listed *int
+}
+
+func (c commitCounter) List(ctx context.Context, dir string, opts vfs.ListOptions) iter.Seq2[vfs.Info, error] {
+	return func(yield func(vfs.Info, error) bool) {
+		for info, err := range c.Backend.List(ctx, dir, opts) {
+			if dir == "commits" {
+				*c.listed++
+			}
+			if !yield(info, err) {
+				return
+			}
+		}
+	}
+}
+
+func TestAVersionThatARewindHasTakenIsNotDamage(t *testing.T) {
+	disk, ctx := mem.New(nil), t.Context()
+	last, _ := open(t, disk, keepingAll()).run(5).Last()
+	_, err := fence.AcquireRewinding(ctx, disk, fence.Rewind{Batch: 2})
+	must(t, errors.Join(err, disk.Remove(ctx, "commits/3")))
+	wantError(t, worker(t, disk).Preload(ctx, last.Stores[0]), vfs.ErrCorrupt, "commits/3")
+	must(t, disk.Remove(ctx, "commits/4"))
+	wantError(t, worker(t, disk).Preload(ctx, last.Stores[0]), vfs.ErrChanged, "rewind")
+}
+
+func TestADamagedLengthIsMendedWhereItPassesForALimit(t *testing.T) {
+	disk, err := mem.New(nil).WithLimits(vfs.Limits{LogEntry: 32 << 10})
+	must(t, err)
+	opts := keepingAll()
+	opts.Parity = 5
+	want := open(t, disk, opts).fill(stateengine.StoreID{}, 24)
+	data, err := disk.ReadFile(t.Context(), "commits/0")
+	must(t, err)
+	length := pack.PreambleSize + bytes.IndexByte(data[pack.PreambleSize:], '\n') + 1
+	must(t, faultfs.Damage(t.Context(), disk, "commits/0", faultfs.Flip(int64(length+2))))
+	wantRows(t, disk, stateengine.StoreID{}, want)
 }
 
 func TestAStoreMovesBetweenPartsAndFiles(t *testing.T) {

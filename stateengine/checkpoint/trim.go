@@ -3,10 +3,12 @@ package checkpoint
 import (
 	"context"
 
+	"github.com/holdfast/holdfast/stateengine/internal/batchlog"
 	"github.com/holdfast/holdfast/stateengine/internal/batchlog/quarantine"
 	"github.com/holdfast/holdfast/stateengine/internal/engine"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/stateengine/internal/storage/fence"
+	"github.com/holdfast/holdfast/stateengine/internal/storage/stored"
 )
 
 // packedTrimEvery is trimEvery for the packed layout, where a pass is most of what is not a batch's own.
@@ -24,7 +26,7 @@ const packedTrimEvery = 32
 // [Batch.retainLocalStores] does.
 func (b *Batch) trimPacked(ctx context.Context) error {
 	c, last, floor := b.checkpoint, b.state.head.Last, b.state.log.Floor
-	trim := engine.Trim{Epoch: c.epoch, Heads: b.state.refs, Index: last.Commit.Pack, KeepFrom: floor + 1}
+	log := b.state.log
 	scheduler := c.engine().Maintenance()
 	scheduler.Trim(func(ctx context.Context) error {
 		ctx, cancel := c.bind(ctx)
@@ -32,7 +34,7 @@ func (b *Batch) trimPacked(ctx context.Context) error {
 		if c.life.Err() != nil { // a DB can outlive its checkpoint
 			return nil
 		}
-		return c.trim(ctx, trim, floor)
+		return c.trim(ctx, &log, last.Commit)
 	})
 	overdue := !c.retention.hasTrimmed && floor-b.state.log.OldestOffsets > 2*min(packedTrimEvery, int64(c.opts.KeepBatches))+1
 	c.retention.hasTrimmed = true
@@ -44,8 +46,16 @@ func (b *Batch) trimPacked(ctx context.Context) error {
 }
 
 // trim returns the failures in the stores, and only logs the rest, as in Spark's layout.
-func (c *Checkpoint) trim(ctx context.Context, trim engine.Trim, floor int64) error {
-	r := &c.retention
+func (c *Checkpoint) trim(ctx context.Context, log *batchlog.Log, head *batchlog.Commit) (err error) {
+	r, floor := &c.retention, log.Floor
+	// A pass walks back from its head. To start it nearer the floor only keeps more.
+	const farthestHead = 1000
+	if head.Holdfast.Batch > floor+farthestHead {
+		if head, err = log.Commit(ctx, floor+farthestHead); err != nil || head.Pack == nil {
+			return c.orFenced(ctx, stored.Listed(layout.CommitEntry(floor+farthestHead), err))
+		}
+	}
+	heads, _ := head.Refs() // which has passed when the commit was parsed or made
 	if !r.knowsOldestCommit {
 		commits, err := fence.Numbers(ctx, c.fsys, layout.Commits)
 		if err != nil || len(commits) == 0 {
@@ -53,8 +63,7 @@ func (c *Checkpoint) trim(ctx context.Context, trim engine.Trim, floor int64) er
 		}
 		r.oldestCommit, r.knowsOldestCommit = commits[0], true
 	}
-	trim.Oldest = r.oldestCommit + 1
-	needed, storesErr := c.engine().Trim(ctx, trim)
+	needed, storesErr := c.engine().Trim(ctx, engine.Trim{Epoch: c.epoch, Heads: heads, Index: head.Pack, KeepFrom: floor + 1, Oldest: r.oldestCommit + 1})
 	c.logTrimming(ctx, c.deleteEntries(ctx, floor, needed-1))
 	c.logTrimming(ctx, c.expireQuarantines(ctx, floor))
 	if ctx.Err() == nil {

@@ -67,8 +67,10 @@ func parseOffsetsEntry(name string, data []byte, limits *limit.Set) Entry[Offset
 func parseCommitEntry(name string, data []byte, limits *limit.Set) Entry[Commit] {
 	e := newEntry[Commit](name)
 	c, err := ParseCommit(data)
-	if err == nil && c.Pack != nil && len(c.Holdfast.Stores) > 0 {
-		err = limits.Partitions.Check(int64(c.Holdfast.Stores[0].Count()))
+	if err == nil && c.Pack != nil {
+		for _, store := range c.Holdfast.Stores {
+			err = cmp.Or(err, limits.Partitions.Check(int64(store.Count())))
+		}
 	}
 	if err != nil {
 		return e.failed(err)

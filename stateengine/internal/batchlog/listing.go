@@ -3,6 +3,7 @@ package batchlog
 import (
 	"context"
 	"errors"
+	"strconv"
 
 	"github.com/holdfast/holdfast/internal/ordered"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
@@ -14,6 +15,27 @@ import (
 type listing struct{ offsets, commits []int64 }
 
 func (l listing) empty() bool { return len(l.offsets)+len(l.commits) == 0 }
+
+// commitsFrom returns where a listing of the commits may start, or 0. Thousands of packed ones
+// may lie below the floor, and each page of them would take a round trip. Names are listed as
+// text, so a start is of use only while the retained batches have numbers of one length.
+func (l listing) commitsFrom() int64 {
+	if len(l.offsets) == 0 || l.offsets[0] == 0 || digits(l.offsets[0]-1) != digits(l.offsets[len(l.offsets)-1]+1) {
+		return 0
+	}
+	return l.offsets[0]
+}
+
+// coversRetained reports whether such a listing has missed only what has expired: it
+// started at or below the floor, and the commits do not lead on to longer numbers.
+func (l listing) coversRetained(from, floor int64) bool {
+	if from == 0 {
+		return true
+	}
+	return from <= floor && len(l.commits) > 0 && digits(l.commits[len(l.commits)-1]+1) == digits(from)
+}
+
+func digits(n int64) int { return len(strconv.FormatInt(n, 10)) }
 
 // openLog reads the scope and lists the logs, in two round trips:
 //
@@ -58,6 +80,7 @@ func openLog(ctx context.Context, fsys *vfs.FS, opts HeadOptions) (*Log, listing
 		l.OldestOffsets = listed.offsets[0]
 	}
 
+	from := listed.commitsFrom()
 	err = ordered.All(
 		func() (err error) {
 			l.QueryID, err = ReadQueryID(ctx, fsys)
@@ -71,10 +94,13 @@ func openLog(ctx context.Context, fsys *vfs.FS, opts HeadOptions) (*Log, listing
 			return err
 		},
 		func() (err error) {
-			listed.commits, err = fence.Numbers(ctx, fsys, layout.Commits)
+			listed.commits, err = fence.NumbersFrom(ctx, fsys, layout.Commits, from)
 			return err
 		},
 	)
+	if err == nil && !listed.coversRetained(from, l.Floor) {
+		listed.commits, err = fence.Numbers(ctx, fsys, layout.Commits)
+	}
 	if err != nil {
 		return nil, listing{}, err
 	}

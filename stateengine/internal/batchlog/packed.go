@@ -80,27 +80,29 @@ func parsePacked(head []byte) (*Commit, error) {
 
 // fitsIndex goes slot by slot, so no count that the entry claims costs more than the index's bytes.
 func (c *Commit) fitsIndex() bool {
-	mark, slots := c.Holdfast, c.Pack.Slots()
+	mark, claimed := c.Holdfast, 0
 	for _, store := range mark.Stores {
 		id := layout.StoreID{Operator: store.Operator, Name: store.Name}
 		for _, run := range store.Runs {
 			inFolder := run.ID != ""
-			if run.Count < 1 || run.Count > len(slots) || (inFolder && !layout.ValidID(run.ID)) || run.Digest == layout.Packed {
+			if run.Count < 1 || (inFolder && !layout.ValidID(run.ID)) || run.Digest == layout.Packed {
 				return false
 			}
-			for _, slot := range slots[:run.Count] {
-				if slot.Store != id || (slot.Place == pack.InFolder) != inFolder {
+			for range run.Count {
+				slot, ok := c.Pack.At(claimed)
+				if !ok || slot.Store != id || (slot.Place == pack.InFolder) != inFolder {
 					return false
 				}
 				id.Partition++
+				claimed++
 			}
-			slots = slots[run.Count:]
 		}
 		if len(store.Runs) == 0 || len(store.Partitions) > 0 {
 			return false
 		}
 	}
-	return len(slots) == 0 && c.Pack.ID == mark.Attempt && c.Pack.Version == mark.Batch+1
+	_, hasMore := c.Pack.At(claimed)
+	return !hasMore && c.Pack.ID == mark.Attempt && c.Pack.Version == mark.Batch+1
 }
 
 func (c *Commit) packedRefs() (refs []layout.Ref) {

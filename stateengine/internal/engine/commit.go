@@ -134,13 +134,24 @@ func (s *store) advance(ctx context.Context, ref layout.Ref, rows int64, needsSn
 	c.Ref, c.Rows = ref, rows
 	s.rows.Store(rows)
 	s.extend(ref, s.used || needsSnapshot)
-	switch due := s.snapshots.Committed(ref.Version); {
+	switch due, overdue := s.snapshots.Committed(ref.Version); {
 	case needsSnapshot:
 		return s.worker.SnapshotNow(ctx, c)
+	case overdue:
+		s.worker.Snapshot(c)
+		s.awaitSnapshot(ctx, c)
 	case due:
 		s.worker.Snapshot(c)
 	}
 	return nil
+}
+
+// awaitSnapshot waits for one that is overdue. c is nil unless the store is loaded.
+func (s *store) awaitSnapshot(ctx context.Context, c *working.Copy) {
+	if c != nil { // CatchUp's minute is for the upload, and may not do for a download too
+		_ = c.AwaitLocal(ctx)
+	}
+	s.worker.CatchUp(ctx)
 }
 
 // extend notes a commit, loaded or not. The first one starts the scrub.

@@ -137,10 +137,7 @@ func (p *Packing) snapshot(ctx context.Context, s *store, c *working.Copy, from 
 		})
 	}
 	if urgency >= snapshotter.Overdue {
-		if c != nil { // CatchUp's minute is for the upload, and may not do for a download too
-			_ = c.AwaitLocal(ctx)
-		}
-		s.worker.CatchUp(ctx)
+		s.awaitSnapshot(ctx, c)
 	}
 	return nil
 }

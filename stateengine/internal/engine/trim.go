@@ -46,7 +46,7 @@ func (db *DB) Trim(ctx context.Context, t Trim) (needed int64, err error) {
 		slot, _ := t.Index.Slot(head.Store)
 		newestFile, hasFolder := newestFiles[s.dir]
 		goal := maintenance.PackedGoal{
-			Epoch: t.Epoch, Head: head, KeepFrom: t.KeepFrom, Newest: max(newestFile, slot.Backlog.Snapshot),
+			Epoch: t.Epoch, Head: head, KeepFrom: t.KeepFrom, Newest: max(min(newestFile, head.Version), slot.Backlog.Snapshot),
 			Packed: retain.Packed{HasFolder: hasFolder, From: t.Oldest, Snapshots: &snapshots},
 		}
 		passes.Go(func() error {

@@ -106,9 +106,9 @@ func (e *Env) RefuseOlder(epoch int64) error {
 }
 
 // OrFenced keeps a process that works for a replaced writer from reporting
-// damage, where a rewind has quarantined its version. Other errors pass.
+// damage or a change, where a rewind has quarantined its version. Other errors pass.
 func (e *Env) OrFenced(ctx context.Context, epoch fence.Epoch, err error) error {
-	if !errors.Is(err, vfs.ErrCorrupt) {
+	if !errors.Is(err, vfs.ErrCorrupt) && !errors.Is(err, vfs.ErrChanged) {
 		return err
 	}
 	if checkErr := epoch.Check(ctx, e.Files.Bare); checkErr != nil {

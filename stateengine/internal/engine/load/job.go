@@ -158,8 +158,9 @@ func (j *job) orOvertaken(ctx context.Context, err error) error {
 	}
 	again, confirmErr := storedir.List(ctx, j.env.Files, j.dir)
 	var floor int64
+	var rewound bool
 	if confirmErr == nil {
-		floor, confirmErr = currentFloor(ctx, j.env.Files.Bare)
+		floor, rewound, confirmErr = j.standing(ctx)
 	}
 	relevant := func(listing *history.Listing) []layout.File {
 		return slices.DeleteFunc(listing.InFolder(), func(f layout.File) bool { return f.Version > j.Ref.Version })
@@ -169,16 +170,32 @@ func (j *job) orOvertaken(ctx context.Context, err error) error {
 		return fmt.Errorf("%w, while confirming this: %s", confirmErr, err.Error())
 	case j.Ref.Version <= floor: // batch N commits version N+1
 		return fmt.Errorf("%w: the version is no longer retained; the oldest is %d", vfs.ErrChanged, floor+1)
+	case rewound:
+		return fmt.Errorf("%w: a rewind has set the version aside", vfs.ErrChanged)
 	case !slices.Equal(relevant(again), relevant(j.History.Listing)):
 		return fmt.Errorf("%w: its files came and went during the load; try again", vfs.ErrChanged)
 	}
 	return err
 }
 
-func currentFloor(ctx context.Context, fsys *vfs.FS) (int64, error) {
+// standing returns the floor, and whether a rewind has taken the commit that holds the
+// version. The store's folder need not show that.
+func (j *job) standing(ctx context.Context) (floor int64, rewound bool, _ error) {
+	fsys := j.env.Files.Bare
 	rewinds, err := fence.ReadRewinds(ctx, fsys)
 	if err != nil {
-		return 0, err
+		return 0, false, err
 	}
-	return fence.Floor(ctx, fsys, rewinds)
+	for _, rewind := range rewinds {
+		rewound = rewound || (j.Ref.Digest == layout.Packed && rewind.Batch+1 < j.Ref.Version)
+	}
+	if rewound {
+		_, err = fsys.Stat(ctx, layout.CommitOf(j.Ref.Version))
+		rewound = errors.Is(err, vfs.ErrNotExist)
+	}
+	if err != nil && !rewound {
+		return 0, false, err
+	}
+	floor, err = fence.Floor(ctx, fsys, rewinds)
+	return floor, rewound, err
 }

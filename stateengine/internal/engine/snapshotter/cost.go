@@ -54,7 +54,7 @@ const (
 	Due
 	// Overdue is worth a wait, in a process that has not tried yet.
 	Overdue
-	// Last is that of a store whose load would read [MostReplayed] commits.
+	// Last waits for no room in a commit. A load would read [MostReplayed] commits, or a period that is set has passed twice.
 	Last
 )
 
@@ -85,7 +85,7 @@ func (c Costs) Urgency(b pack.Backlog, version int64, loaded bool) Urgency {
 		return hasWaited && replay >= times*c.ofSnapshot(b, loaded)
 	}
 	switch {
-	case c.ByCost && age >= MostReplayed:
+	case c.ByCost && age >= MostReplayed, !c.ByCost && isDue(OverduePeriods):
 		return Last
 	case isDue(OverduePeriods):
 		return Overdue

@@ -6,6 +6,7 @@ import (
 	"github.com/holdfast/holdfast/stateengine/internal/engine/lineage"
 	"github.com/holdfast/holdfast/stateengine/internal/engine/load"
 	"github.com/holdfast/holdfast/stateengine/internal/engine/working"
+	"github.com/holdfast/holdfast/stateengine/internal/history"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 )
 
@@ -55,7 +56,7 @@ func (s *Snapshotter) Loaded(request load.Request, result load.Result) {
 	s.nameIsFree = ref.ID != "" && !request.History.Has(layout.FileOf(ref, s.kind))
 	isPacked := ref.Digest == layout.Packed
 	if isPacked { // the next commit decides, and may hold the snapshot
-		s.overdue, s.nameIsFree = false, false
+		s.nameIsFree = false
 	}
 	if !result.CaughtUp {
 		sparkCannotRead := start.Kind == layout.Hfsnap && s.kind == layout.Zip && !isPacked
@@ -78,20 +79,22 @@ func (s *Snapshotter) DueAtBegin() (due, overdue bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	overdue = s.nameIsFree && s.overdue
-	s.overdue = false
+	s.overdue = s.overdue && history.IsPacked(s.backlog.at) // which leaves it to the commit
 	return overdue || (s.nameIsFree && s.forced), overdue
 }
 
-// Committed notes the version that the working copy has reached, and reports whether its snapshot is due.
-func (s *Snapshotter) Committed(version int64) (due bool) {
+// Committed notes the version that the working copy has reached, and reports whether its
+// snapshot is due. It is overdue, once, for a worker that began on a packed version with a long replay.
+func (s *Snapshotter) Committed(version int64) (due, overdue bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.nameIsFree = true
+	overdue = s.overdue
+	s.nameIsFree, s.overdue = true, false
 	lag := idleLag(s.env.SnapshotEvery)
 	if s.lineage.Now().LastChange > s.last {
 		lag = s.env.SnapshotEvery
 	}
-	return s.forced || version-s.last >= lag
+	return overdue || s.forced || version-s.last >= lag, overdue
 }
 
 // TakeUnloaded is Committed and TakeFromStorage, for a store that is not loaded.

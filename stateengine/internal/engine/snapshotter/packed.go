@@ -33,7 +33,7 @@ func (s *Snapshotter) Packed(step Step, costs Costs) (Urgency, pack.Backlog) {
 		s.last = b.snapshot
 	}
 	b.at, b.logged = lineage.AttemptOf(step.To), b.logged+step.LoggedBytes
-	s.nameIsFree = false // no Begin takes a snapshot: the next commit decides
+	s.nameIsFree, s.overdue = false, false // no Begin takes a snapshot: the next commit decides
 
 	backlog, hasTried := s.sinceLastTry()
 	urgency := costs.Urgency(backlog, step.To.Version, step.Loaded)

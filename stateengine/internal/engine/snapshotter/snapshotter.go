@@ -21,6 +21,7 @@ import (
 	"github.com/holdfast/holdfast/stateengine/internal/engine/lineage"
 	"github.com/holdfast/holdfast/stateengine/internal/engine/scrub"
 	"github.com/holdfast/holdfast/stateengine/internal/engine/working"
+	"github.com/holdfast/holdfast/stateengine/internal/history"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/stateengine/internal/storage/fence"
 	"github.com/holdfast/holdfast/stateengine/internal/storage/snapshot"
@@ -160,7 +161,12 @@ func (s *Snapshotter) offer(p *pending) {
 
 // dropAbandoned discards a snapshot from a history that the store has left. The caller holds mu.
 func (s *Snapshotter) dropAbandoned() {
-	if s.waiting != nil && !s.lineage.Now().Has(s.waiting.ref) {
+	if s.waiting == nil {
+		return
+	}
+	// A packed store that was never loaded has no lineage, and only its backlog follows it.
+	ofUnloaded := s.waiting.load != nil && history.IsPacked(s.backlog.at) && s.waiting.mark.generation == s.backlog.generation
+	if !ofUnloaded && !s.lineage.Now().Has(s.waiting.ref) {
 		s.offer(nil)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"math"
 	"slices"
+	"sort"
 
 	"github.com/holdfast/holdfast/stateengine/internal/format"
 	"github.com/holdfast/holdfast/stateengine/internal/format/changelog"
@@ -55,6 +56,7 @@ type Index struct {
 type store struct {
 	operator int
 	name     string
+	first    int      // the place of partition 0 among all the slots
 	slots    []uint32 // where each partition's starts in encoded
 }
 
@@ -77,7 +79,16 @@ func (x *Index) Slot(id layout.StoreID) (Slot, bool) {
 	return Slot{}, false
 }
 
-// Slots returns them all, as [Encode] was given them.
+// At returns the slot that had a place among those that [Encode] was given.
+func (x *Index) At(place int) (Slot, bool) {
+	i := sort.Search(len(x.stores), func(i int) bool { return x.stores[i].first+len(x.stores[i].slots) > place })
+	if i == len(x.stores) {
+		return Slot{}, false
+	}
+	return x.slotOf(x.stores[i], place-x.stores[i].first), true
+}
+
+// Slots returns them all.
 func (x *Index) Slots() (slots []Slot) {
 	for _, s := range x.stores {
 		for partition := range s.slots {
@@ -166,21 +177,27 @@ func Parse(data []byte) (*Index, error) {
 	d := &decoder{rest: x.encoded}
 	x.Version, x.ID, x.follows = d.number(), d.text(), d.text()
 	d.require(x.Version > 0 && layout.ValidID(x.ID), "it has no version or id")
-	var slots []Slot
-	seen := map[string]bool{}
+	var groups [groupCount][]Part
+	seen, places := map[string]bool{}, 0
 	for left := d.number(); left > 0 && d.err == nil; left-- {
-		s := store{operator: int(min(d.number(), math.MaxInt32)), name: d.text()}
+		s := store{operator: int(min(d.number(), math.MaxInt32)), name: d.text(), first: places}
 		dir, partitions := layout.StoreDir(s.operator, 0, s.name), d.number()
 		d.require(layout.ValidStoreName(s.name) && !seen[dir] && partitions > 0, "it has a store twice, or one that cannot be")
 		seen[dir] = true
 		for ; partitions > 0 && d.err == nil; partitions-- {
 			s.slots = append(s.slots, uint32(len(x.encoded)-len(d.rest)))
-			slots = append(slots, x.decodeSlot(d))
+			slot := x.decodeSlot(d)
+			for _, kind := range []layout.Kind{layout.Changelog, layout.Hfsnap} {
+				if part := slot.Part(kind); part.Size > 0 {
+					group := groupOf(kind, part.Size)
+					groups[group] = append(groups[group], Part{Offset: part.Offset, Size: part.Size})
+				}
+			}
 		}
-		x.stores = append(x.stores, s)
+		x.stores, places = append(x.stores, s), places+len(s.slots)
 	}
 	d.require(len(d.rest) == 0, "it goes on after its last store")
-	x.findRanges(slots, d)
+	x.findRanges(groups, d)
 	if d.err != nil {
 		return nil, d.err
 	}
@@ -188,21 +205,22 @@ func Parse(data []byte) (*Index, error) {
 }
 
 // findRanges also checks that the parts follow each other, so that every byte has a digest.
-func (x *Index) findRanges(slots []Slot, d *decoder) {
+func (x *Index) findRanges(groups [groupCount][]Part, d *decoder) {
 	x.Size, x.Shared.Offset = x.headSize, x.headSize
-	for i, kind := range InOrder(slots) {
-		part := slots[i].Part(kind)
-		if part.Offset != x.Size {
-			d.require(false, "its parts do not follow each other")
-			return
-		}
-		x.Size = part.End()
-		if part.Size <= SmallPart && x.Size-x.headSize <= mostShared {
-			x.Shared.Size = x.Size - x.headSize
-		}
-		if kind == layout.Hfsnap {
-			x.Snapshots.Offset = cmp.Or(x.Snapshots.Offset, part.Offset)
-			x.Snapshots.Size = x.Size - x.Snapshots.Offset
+	for group, parts := range groups {
+		for _, part := range parts {
+			if part.Offset != x.Size {
+				d.require(false, "its parts do not follow each other")
+				return
+			}
+			x.Size = part.End()
+			if group <= smallSnapshots && x.Size-x.headSize <= mostShared {
+				x.Shared.Size = x.Size - x.headSize
+			}
+			if group == smallSnapshots || group == largeSnapshots {
+				x.Snapshots.Offset = cmp.Or(x.Snapshots.Offset, part.Offset)
+				x.Snapshots.Size = x.Size - x.Snapshots.Offset
+			}
 		}
 	}
 }

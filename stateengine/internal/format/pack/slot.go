@@ -66,21 +66,34 @@ func SlotInFolder(ref layout.Ref) Slot {
 // SmallPart is the largest part that is not worth a request of its own.
 const SmallPart = 32 << 10
 
-// InOrder yields the parts that have bytes, by slot and kind, in the order in which they
-// are stored. One read then gives all the small parts, and one all the snapshots:
-//
-//	small changelogs | small snapshots | large snapshots | large changelogs
+// The parts are stored in this order. One read then gives all the small ones, and one all the snapshots.
+const (
+	smallChangelogs = iota
+	smallSnapshots
+	largeSnapshots
+	largeChangelogs
+	groupCount
+)
+
+func groupOf(kind layout.Kind, size int64) int {
+	switch small := size <= SmallPart; {
+	case kind == layout.Changelog && small:
+		return smallChangelogs
+	case kind == layout.Changelog:
+		return largeChangelogs
+	case small:
+		return smallSnapshots
+	}
+	return largeSnapshots
+}
+
+// InOrder yields the parts that have bytes, by slot and kind, in the order in which they are stored.
 func InOrder(slots []Slot) iter.Seq2[int, layout.Kind] {
-	groups := []struct {
-		kind  layout.Kind
-		small bool
-	}{{layout.Changelog, true}, {layout.Hfsnap, true}, {layout.Hfsnap, false}, {layout.Changelog, false}}
 	return func(yield func(int, layout.Kind) bool) {
-		for _, group := range groups {
+		for group, kind := range [groupCount]layout.Kind{layout.Changelog, layout.Hfsnap, layout.Hfsnap, layout.Changelog} {
 			for i := range slots {
-				size := slots[i].Part(group.kind).Size
-				inGroup := size > 0 && (size <= SmallPart) == group.small
-				if inGroup && !yield(i, group.kind) {
+				size := slots[i].Part(kind).Size
+				if size > 0 && groupOf(kind, size) == group && !yield(i, kind) {
 					return
 				}
 			}

@@ -97,8 +97,18 @@ func (e Epoch) Confirm(ctx context.Context, fsys *vfs.FS, name string) error {
 
 // Numbers returns the numbered files of a folder, ascending.
 func Numbers(ctx context.Context, fsys *vfs.FS, dir string) ([]int64, error) {
+	return NumbersFrom(ctx, fsys, dir, 0)
+}
+
+// NumbersFrom is Numbers without the names that sort, as text, up to that of from-1. It has all from
+// that number on that are as long, if from-1 is too.
+func NumbersFrom(ctx context.Context, fsys *vfs.FS, dir string, from int64) ([]int64, error) {
+	var opts vfs.ListOptions
+	if from > 0 {
+		opts.StartAfter = layout.Numbered(dir, from-1)
+	}
 	var numbers []int64
-	for info, err := range fsys.List(ctx, dir, nil) {
+	for info, err := range fsys.List(ctx, dir, &opts) {
 		if err != nil {
 			return nil, err
 		}

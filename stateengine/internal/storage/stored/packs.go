@@ -3,6 +3,7 @@ package stored
 import (
 	"context"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -35,7 +36,8 @@ type Packs struct {
 	mu      sync.Mutex
 	commits map[int64]*packedCommit // by version
 	shared  *spool.Spool            // nil if no parts are kept
-	since   time.Time               // when shared was begun
+	expiry  *time.Timer             // of shared
+	uses    int64
 }
 
 // A packedCommit is what is known of one name in commits/.
@@ -44,6 +46,7 @@ type packedCommit struct {
 
 	// The mutex of Packs guards these.
 	index                *pack.Index // nil until it is read
+	lastUse              int64
 	keptIn               *spool.Spool
 	sharedAt, sharedSize int64
 }
@@ -74,6 +77,7 @@ func (p *Packs) release() {
 	if p.shared == nil {
 		return
 	}
+	p.expiry.Stop()
 	_ = p.shared.Close() // it is only scratch
 	p.shared = nil
 	for _, c := range p.commits {
@@ -85,32 +89,40 @@ func (p *Packs) commit(version int64) *packedCommit {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	c := p.commits[version]
-	if c != nil {
-		return c
+	if c == nil {
+		p.makeRoom()
+		c = &packedCommit{turn: make(chan struct{}, 1)}
+		p.commits[version] = c
 	}
-	if len(p.commits) >= mostIndexes+mostIndexes/8 {
-		maps.DeleteFunc(p.commits, func(v int64, _ *packedCommit) bool {
-			return v > version+mostIndexes/8 || v < version-mostIndexes+mostIndexes/8
-		})
-	}
-	c = &packedCommit{turn: make(chan struct{}, 1)}
-	p.commits[version] = c
+	p.uses++
+	c.lastUse = p.uses
 	return c
+}
+
+// makeRoom drops the commits that have gone unused for longest, many at a time.
+func (p *Packs) makeRoom() {
+	if len(p.commits) < mostIndexes+mostIndexes/8 {
+		return
+	}
+	uses := make([]int64, 0, len(p.commits))
+	for _, c := range p.commits {
+		uses = append(uses, c.lastUse)
+	}
+	slices.Sort(uses)
+	oldestKept := uses[len(uses)-mostIndexes]
+	maps.DeleteFunc(p.commits, func(_ int64, c *packedCommit) bool { return c.lastUse < oldestKept })
 }
 
 // remember replaces what is known of a commit. body is what follows its head, or nil.
 func (p *Packs) remember(c *packedCommit, index *pack.Index, body []byte) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if time.Since(p.since) > sharedKeptFor {
-		p.release()
-	}
 	c.index, c.keptIn = index, nil
 	if len(body) == 0 || index.Shared.Size == 0 {
 		return
 	}
 	if p.shared == nil {
-		p.shared, p.since = spool.New(p.workDir, 0), time.Now()
+		p.shared, p.expiry = spool.New(p.workDir, 0), time.AfterFunc(sharedKeptFor, p.Release)
 	}
 	shared := body[:min(int64(len(body)), index.Shared.Size)] // a cut file has fewer
 	c.keptIn, c.sharedAt, c.sharedSize = p.shared, p.shared.Size(), int64(len(shared))

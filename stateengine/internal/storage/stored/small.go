@@ -27,13 +27,14 @@ func readEntry(ctx context.Context, fsys *vfs.FS, name string, extra int64) (hea
 	if !readsParity(fsys) {
 		return head, after, err
 	}
-	badSector := errors.Is(err, syscall.EIO)
-	if !badSector && (err != nil || !isDamagedHead(head) || !hasParity(ctx, fsys, name)) {
+	// In a large commit, a damaged length passes for one that is past the limit.
+	badSector, mayBeDamaged := errors.Is(err, syscall.EIO), errors.Is(err, vfs.ErrLimit) || isDamagedHead(head)
+	if !badSector && (!mayBeDamaged || !hasParity(ctx, fsys, name)) {
 		return head, after, err
 	}
 	mended, _, mendErr := readHeadOrWhole(ctx, verified(fsys, ""), name, 0)
 	if errors.Is(mendErr, vfs.ErrCorrupt) && !badSector {
-		return head, nil, nil // its own checksum has the last word
+		return head, nil, err // its own checksum has the last word
 	}
 	return mended, nil, mendErr
 }
