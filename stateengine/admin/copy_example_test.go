@@ -8,7 +8,8 @@ import (
 	"github.com/holdfast/holdfast/stateengine/admin"
 )
 
-// Back a checkpoint up, and then free all but its newest batch.
+// Back a checkpoint up, and then free all but its newest batch. The older commits stay until the
+// store has two snapshots, since it loads from them.
 func ExampleCopy() {
 	ctx, storage, backup := context.Background(), mem.New(nil), mem.New(nil)
 	for _, name := range []string{"apple", "pear", "plum"} {
@@ -26,7 +27,5 @@ func ExampleCopy() {
 	}
 	// Output:
 	// copied batch 2
-	// deleted commits/0
-	// deleted commits/1
 	// deleted offsets/0
 }

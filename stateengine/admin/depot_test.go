@@ -250,7 +250,8 @@ var tallyStores = []checkpoint.Store{{Schema: checkpoint.Schema{SelfPlaced: true
 func (d depot) openTally(engine stateengine.Engine, keep int) tally {
 	d.t.Helper()
 	c, err := checkpoint.Open(d.t.Context(), d.FS, tallyStores, &checkpoint.Options{
-		Options: stateengine.Options{Engine: engine, SnapshotEvery: 3, ReadOptions: stateengine.ReadOptions{WorkDir: d.t.TempDir()}}, Partitions: 2, KeepBatches: keep,
+		Options: stateengine.Options{Engine: engine, SnapshotEvery: 3, ReadOptions: stateengine.ReadOptions{WorkDir: d.t.TempDir()}},
+		Layout:  checkpoint.Spark, Partitions: 2, KeepBatches: keep,
 	})
 	d.must(err)
 	c.DB().PauseMaintenance()

@@ -26,6 +26,7 @@ func Inspect(ctx context.Context, fsys *vfs.FS, opts *InspectOptions) (*Inspecti
 //	QueryID     string
 //	Writer      string       "spark" or "holdfast"
 //	Format      int          1 or 2
+//	Layout      checkpoint.Layout
 //	Provider    string       "rocksdb" or "hdfs"
 //	Codec       string
 //	Encoding    string       "unsaferow" or "avro"

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"reflect"
 	"slices"
 	"strconv"
 	"sync"
@@ -18,19 +17,9 @@ import (
 	"github.com/holdfast/holdfast/stateengine/admin/internal/snapwrite"
 	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
-	"github.com/holdfast/holdfast/stateengine/rocksdb"
 	"github.com/holdfast/holdfast/stateengine/sparkrow"
 	"github.com/holdfast/holdfast/vfs"
 )
-
-// Engines returns the engines of this build, by name.
-func Engines() map[string]stateengine.Engine {
-	engines := map[string]stateengine.Engine{"memory": {}}
-	if rocksdb.Available() {
-		engines["rocksdb"] = rocksdb.Engine()
-	}
-	return engines
-}
 
 type number struct{ N int64 }
 
@@ -44,18 +33,15 @@ type Program struct {
 }
 
 // Start opens the checkpoint, with 2 partitions, a snapshot every 3 versions and 6 batches kept.
-func Start(t testing.TB, fsys *vfs.FS, engine stateengine.Engine) *Program {
-	t.Helper()
-	return StartWithParity(t, fsys, engine, 0)
-}
-
-// StartWithParity is Start with that percent of parity.
-func StartWithParity(t testing.TB, fsys *vfs.FS, engine stateengine.Engine, percent int) *Program {
+func (s Setup) Start(t testing.TB, fsys *vfs.FS) *Program {
 	t.Helper()
 	codec, err := sparkrow.NewCodec[number]()
 	Must(t, err)
 	stores := []checkpoint.Store{{Schema: checkpoint.Schema{Key: codec.Schema(), Value: codec.Schema()}}}
-	opts := &checkpoint.Options{Options: stateengine.Options{Engine: engine, SnapshotEvery: 3, Parity: percent}, Partitions: 2, KeepBatches: 6}
+	opts := &checkpoint.Options{
+		Options: stateengine.Options{Engine: s.Engine, SnapshotEvery: 3, Parity: s.Parity},
+		Layout:  s.Layout, Partitions: 2, KeepBatches: 6,
+	}
 	c, err := checkpoint.Open(t.Context(), fsys, stores, opts)
 	Must(t, err)
 	c.DB().PauseMaintenance()
@@ -130,16 +116,16 @@ func (p *Program) RunTo(t testing.TB, batch int64) *Program {
 	return p
 }
 
-var written sync.Map // of Files, by engine and batch
+var written sync.Map // of Files, by setup and batch
 
 // Own returns a checkpoint that the Program has brought to a batch.
-func Own(t testing.TB, engine stateengine.Engine, batch int64) Files {
+func (s Setup) Own(t testing.TB, batch int64) Files {
 	t.Helper()
-	key := fmt.Sprint(reflect.ValueOf(engine).IsZero(), batch)
+	key := fmt.Sprint(s, " ", s.Parity, batch)
 	files, ok := written.Load(key)
 	if !ok {
 		fsys := Files{}.Mount(t)
-		Must(t, Start(t, fsys, engine).RunTo(t, batch).Close(t.Context()))
+		Must(t, s.Start(t, fsys).RunTo(t, batch).Close(t.Context()))
 		files = Read(t, fsys)
 		written.Store(key, files)
 	}

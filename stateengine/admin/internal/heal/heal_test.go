@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/admin"
 	dt "github.com/holdfast/holdfast/stateengine/admin/internal/damagetest"
+	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	"github.com/holdfast/holdfast/stateengine/rocksdb"
 	"github.com/holdfast/holdfast/vfs"
 	"github.com/holdfast/holdfast/vfs/faultfs"
@@ -48,6 +49,7 @@ func wantRefused(t *testing.T, damaged dt.Files, opts admin.RepairOptions) {
 // With a sound copy, no damage to one file costs a batch.
 func TestACopyMendsAnyOneFile(t *testing.T) {
 	cases := map[string]dt.Files{"v1": dt.Corpus(t, "rocksdb-changelog"), "v2": dt.Corpus(t, "rocksdb-changelog-v2"), "hdfs": dt.Corpus(t, "hdfs-agg")}
+	cases["packed"] = dt.Setup{Layout: checkpoint.Packed}.Own(t, last)
 	for name, engine := range dt.Engines() {
 		cases[name] = dt.Own(t, engine, last)
 	}
@@ -109,7 +111,7 @@ func TestABackupGivesItsStateFiles(t *testing.T) {
 	fsys := damaged.Mount(t)
 	repair(t, fsys, admin.RepairOptions{Apply: true, From: []*vfs.FS{backup}})
 	dt.WantSound(t, fsys, last)
-	run(t, fsys, stateengine.Engine{}, 0, last+1)
+	run(t, fsys, sparks, 0, last+1)
 }
 
 func TestACopyOfAnotherHistoryGivesNothing(t *testing.T) {

@@ -12,9 +12,9 @@ import (
 
 	"github.com/holdfast/holdfast/backends/mem"
 	"github.com/holdfast/holdfast/integrity"
-	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/admin"
 	dt "github.com/holdfast/holdfast/stateengine/admin/internal/damagetest"
+	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/vfs"
 	"github.com/holdfast/holdfast/vfs/faultfs"
@@ -24,16 +24,13 @@ func TestMain(m *testing.M) { dt.Main(m) }
 
 const last = 10
 
-func run(t *testing.T, fsys *vfs.FS, engine stateengine.Engine, percent int, batch int64) *vfs.FS {
-	t.Helper()
-	dt.Must(t, dt.StartWithParity(t, fsys, engine, percent).RunTo(t, batch).Close(t.Context()))
-	return fsys
-}
+// sparks is for the tests that name a store's files.
+var sparks = dt.Setup{Layout: checkpoint.Spark}
 
-func eachEngine(t *testing.T, test func(t *testing.T, engine stateengine.Engine)) {
-	for name, engine := range dt.Engines() {
-		t.Run(name, func(t *testing.T) { test(t, engine) })
-	}
+func run(t *testing.T, fsys *vfs.FS, setup dt.Setup, percent int, batch int64) *vfs.FS {
+	t.Helper()
+	dt.Must(t, setup.WithParity(percent).Start(t, fsys).RunTo(t, batch).Close(t.Context()))
+	return fsys
 }
 
 // needsParity is true of all that a batch can need, but for what is empty and so cannot rot.
@@ -70,16 +67,16 @@ func flipAll(t *testing.T, fsys *vfs.FS) {
 }
 
 func TestAProgramGoesOnThroughAFlipInEveryFile(t *testing.T) {
-	eachEngine(t, func(t *testing.T, engine stateengine.Engine) {
-		want := dt.State(t, run(t, mem.New(nil), engine, 0, last+3), last+3)
+	dt.EachSetup(t, func(t *testing.T, setup dt.Setup) {
+		want := dt.State(t, run(t, mem.New(nil), setup, 0, last+3), last+3)
 		for _, noStamps := range []bool{false, true} {
-			fsys := run(t, mem.New(&mem.Options{NoStamps: noStamps}), engine, 5, last)
+			fsys := run(t, mem.New(&mem.Options{NoStamps: noStamps}), setup, 5, last)
 			wantCovered(t, fsys, true)
 			flipAll(t, fsys)
 			if _, err := admin.Inspect(t.Context(), fsys, nil); err != nil {
 				t.Errorf("inspect: %v", err)
 			}
-			run(t, fsys, engine, 0, last+3)
+			run(t, fsys, setup, 0, last+3)
 			repair(t, fsys, admin.RepairOptions{Apply: true})
 			if dt.State(t, fsys, last+3) != want {
 				t.Errorf("without stamps %t: the state differs", noStamps)
@@ -89,8 +86,8 @@ func TestAProgramGoesOnThroughAFlipInEveryFile(t *testing.T) {
 }
 
 func TestRetentionTakesParityThoughItIsNowOff(t *testing.T) {
-	eachEngine(t, func(t *testing.T, engine stateengine.Engine) {
-		fsys := run(t, run(t, mem.New(nil), engine, 5, last), engine, 0, 3*last)
+	dt.EachSetup(t, func(t *testing.T, setup dt.Setup) {
+		fsys := run(t, run(t, mem.New(nil), setup, 5, last), setup, 0, 3*last)
 		wantCovered(t, fsys, false)
 		if left := dt.Read(t, fsys).Names("offsets/.*"); len(left) > 0 {
 			t.Errorf("it left %q", left)
@@ -99,9 +96,9 @@ func TestRetentionTakesParityThoughItIsNowOff(t *testing.T) {
 }
 
 func TestRepairHealsFromParityAndVerifySaysSo(t *testing.T) {
-	eachEngine(t, func(t *testing.T, engine stateengine.Engine) {
+	dt.EachSetup(t, func(t *testing.T, setup dt.Setup) {
 		for _, noStamps := range []bool{false, true} {
-			fsys := run(t, mem.New(&mem.Options{NoStamps: noStamps}), engine, 5, last)
+			fsys := run(t, mem.New(&mem.Options{NoStamps: noStamps}), setup, 5, last)
 			sound := dt.Read(t, fsys)
 			flipAll(t, fsys)
 			report := dt.Verify(t, fsys)
@@ -121,7 +118,7 @@ func TestRepairHealsFromParityAndVerifySaysSo(t *testing.T) {
 }
 
 func TestAFlipThatLooksLikeANewerFormatIsHealed(t *testing.T) {
-	files := dt.Read(t, run(t, mem.New(nil), stateengine.Engine{}, 5, 2))
+	files := dt.Read(t, run(t, mem.New(nil), sparks, 5, 2))
 	files["state/0/0/_metadata/schema"] = bytes.Replace(files["state/0/0/_metadata/schema"], []byte("long"), []byte("lonc"), 1)
 	fsys := files.Mount(t)
 	if report := dt.Verify(t, fsys); !dt.Has(report, "warning newer-format state/0/0/_metadata/schema") || report.Remedy == nil || !report.Remedy.Possible {
@@ -132,21 +129,23 @@ func TestAFlipThatLooksLikeANewerFormatIsHealed(t *testing.T) {
 }
 
 func TestDamagedParityIsAWarningThatRepairClears(t *testing.T) {
-	fsys := run(t, mem.New(nil), stateengine.Engine{}, 5, 2)
-	sound := dt.Read(t, fsys)
-	dt.Must(t, faultfs.Damage(t.Context(), fsys, "commits/.2.hfpar", faultfs.Flip(100)))
-	if report := dt.WantSound(t, fsys, 2); !dt.Has(report, "warning bad-sidecar commits/.2.hfpar") {
-		t.Errorf("verify finds %s", dt.Spell(report))
-	}
-	repair(t, fsys, admin.RepairOptions{Apply: true})
-	if !maps.EqualFunc(sound, dt.Read(t, fsys), bytes.Equal) {
-		t.Error("the parity is not as it was")
-	}
+	dt.EachLayout(t, func(t *testing.T, setup dt.Setup) {
+		fsys := run(t, mem.New(nil), setup, 5, 2)
+		sound := dt.Read(t, fsys)
+		dt.Must(t, faultfs.Damage(t.Context(), fsys, "commits/.2.hfpar", faultfs.Flip(100)))
+		if report := dt.WantSound(t, fsys, 2); !dt.Has(report, "warning bad-sidecar commits/.2.hfpar") {
+			t.Errorf("verify finds %s", dt.Spell(report))
+		}
+		repair(t, fsys, admin.RepairOptions{Apply: true})
+		if !maps.EqualFunc(sound, dt.Read(t, fsys), bytes.Equal) {
+			t.Error("the parity is not as it was")
+		}
+	})
 }
 
 func TestEveryCommandKeepsParityWithItsFile(t *testing.T) {
-	eachEngine(t, func(t *testing.T, engine stateengine.Engine) {
-		ctx, fsys := t.Context(), run(t, mem.New(nil), engine, 5, last)
+	dt.EachSetup(t, func(t *testing.T, setup dt.Setup) {
+		ctx, fsys := t.Context(), run(t, mem.New(nil), setup, 5, last)
 		step := func(what string, result *vfs.FS, err error) {
 			t.Run(what, func(t *testing.T) {
 				dt.Must(t, err)
@@ -158,7 +157,7 @@ func TestEveryCommandKeepsParityWithItsFile(t *testing.T) {
 		step("copy", dst, err)
 
 		dst = mem.New(nil)
-		_, err = admin.Repartition(ctx, fsys, 3, &admin.RepartitionOptions{Target: admin.Target{To: dst, Engine: engine, Sink: admin.NoSink()}})
+		_, err = admin.Repartition(ctx, fsys, 3, &admin.RepartitionOptions{Target: admin.Target{To: dst, Engine: setup.Engine, Sink: admin.NoSink()}})
 		step("repartition elsewhere", dst, err)
 
 		dst = mem.New(nil)
@@ -166,7 +165,7 @@ func TestEveryCommandKeepsParityWithItsFile(t *testing.T) {
 		step("rewind elsewhere", dst, err)
 
 		before := slices.Sorted(maps.Keys(dt.Read(t, fsys).Without(isPrivate)))
-		_, err = admin.Repartition(ctx, fsys, 1, &admin.RepartitionOptions{Target: admin.Target{Apply: true, Engine: engine, Sink: admin.NoSink()}})
+		_, err = admin.Repartition(ctx, fsys, 1, &admin.RepartitionOptions{Target: admin.Target{Apply: true, Engine: setup.Engine, Sink: admin.NoSink()}})
 		step("repartition", fsys, err)
 		_, err = admin.Undo(ctx, fsys, &admin.UndoOptions{Apply: true, Change: 1})
 		step("undo", fsys, err)
@@ -184,14 +183,16 @@ func TestEveryCommandKeepsParityWithItsFile(t *testing.T) {
 func isPrivate(name string) bool { return strings.HasPrefix(name, layout.Private) }
 
 func TestFilesTakenFromACopyGetTheirParityBack(t *testing.T) {
-	sound := dt.Read(t, run(t, mem.New(nil), stateengine.Engine{}, 5, last))
-	damaged := maps.Clone(sound)
-	damaged.DeleteFolder("state/0/1")
-	damaged.DeleteFolder("commits")
-	fsys := damaged.Mount(t)
-	repair(t, fsys, from(t, sound))
-	dt.WantSound(t, fsys, last)
-	wantCovered(t, fsys, true)
+	dt.EachLayout(t, func(t *testing.T, setup dt.Setup) {
+		sound := dt.Read(t, run(t, mem.New(nil), setup, 5, last))
+		damaged := maps.Clone(sound)
+		damaged.DeleteFolder("state/0/1")
+		damaged.DeleteFolder("commits")
+		fsys := damaged.Mount(t)
+		repair(t, fsys, from(t, sound))
+		dt.WantSound(t, fsys, last)
+		wantCovered(t, fsys, true)
+	})
 }
 
 // withBadSector fails each read of a file's first byte, until the file is removed.
@@ -209,7 +210,7 @@ func withBadSector(fsys *vfs.FS, pattern string) *vfs.FS {
 }
 
 func TestRepairReplacesAStateFileWithABadSector(t *testing.T) {
-	sound := dt.Read(t, run(t, mem.New(nil), stateengine.Engine{}, 5, last))
+	sound := dt.Read(t, run(t, mem.New(nil), sparks, 5, last))
 	fsys := withBadSector(sound.Mount(t), "state/0/1/11_*.changelog")
 	if done := repair(t, fsys, from(t, sound)); len(done.Healed) != 1 {
 		t.Errorf("it healed %+v", done.Healed)

@@ -3,6 +3,7 @@ package repair_test
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -120,7 +121,7 @@ func TestCrashAfterEveryWrite(t *testing.T) {
 		}
 	})
 	t.Run("a rewind of ours", func(t *testing.T) {
-		crashEverywhere(t, dt.Own(t, stateengine.Engine{}, 13), rewindTo(11), 11)
+		dt.EachLayout(t, func(t *testing.T, setup dt.Setup) { crashEverywhere(t, setup.Own(t, 13), rewindTo(11), 11) })
 	})
 }
 
@@ -144,14 +145,14 @@ func TestAnUnfinishedRepairStopsEverythingElse(t *testing.T) {
 // An old writer stalls in its commit, the checkpoint is rewound, and the commit
 // lands afterwards: before the query starts again, or once it has.
 func TestOursGoesOnAfterARewind(t *testing.T) {
-	for name, engine := range dt.Engines() {
-		control := dt.State(t, dt.Own(t, engine, 22).Mount(t), 22)
+	dt.EachSetup(t, func(t *testing.T, setup dt.Setup) {
+		control := dt.State(t, setup.Own(t, 22).Mount(t), 22)
 		for _, landsAfter := range []int64{9, 11} {
-			t.Run(name, func(t *testing.T) {
-				disk := dt.Own(t, engine, 12).Mount(t)
+			t.Run(fmt.Sprint("after batch ", landsAfter), func(t *testing.T) {
+				disk := setup.Own(t, 12).Mount(t)
 				stall, gate := faultfs.Pause(vfs.OpCreate, "commits/13")
 				fsys, _ := faultfs.Wrap(disk, stall)
-				old, ended := dt.Start(t, fsys, engine), make(chan error)
+				old, ended := setup.Start(t, fsys), make(chan error)
 				go func() { ended <- old.Step(t.Context()) }()
 				dt.Must(t, gate.Wait(t.Context()))
 
@@ -160,7 +161,7 @@ func TestOursGoesOnAfterARewind(t *testing.T) {
 				}
 				repair(t, disk, rewindTo(9))
 				if landsAfter > 9 {
-					dt.Start(t, disk, engine).RunTo(t, landsAfter)
+					setup.Start(t, disk).RunTo(t, landsAfter)
 				}
 				gate.Release()
 				if err := <-ended; !errors.Is(err, stateengine.ErrFenced) || dt.Read(t, disk)["commits/13"] == nil {
@@ -173,7 +174,7 @@ func TestOursGoesOnAfterARewind(t *testing.T) {
 					t.Errorf("the repair set aside %q, want the void entry alone", aside)
 				}
 
-				p := dt.Start(t, disk, engine)
+				p := setup.Start(t, disk)
 				for batch := landsAfter + 1; batch <= 22; batch++ {
 					p.RunTo(t, batch)
 					dt.WantSound(t, disk, batch)
@@ -183,7 +184,7 @@ func TestOursGoesOnAfterARewind(t *testing.T) {
 				}
 			})
 		}
-	}
+	})
 }
 
 func TestOursGoesOnAfterAnExactRepair(t *testing.T) {

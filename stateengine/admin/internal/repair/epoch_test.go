@@ -14,33 +14,35 @@ import (
 // Epoch 1 is a writer's, 2 a rewind's, and 4 cancels that. With 4 unreadable,
 // the rewind seems to stand, and would void two acknowledged batches.
 func TestADamagedEpochCostsNoBatch(t *testing.T) {
-	type harm = func(disk *vfs.FS, name string) error
-	lengthen := func(disk *vfs.FS, name string) error {
-		return faultfs.Damage(t.Context(), disk, name, faultfs.Lengthen(1))
-	}
-	empty := func(disk *vfs.FS, name string) error { return faultfs.Damage(t.Context(), disk, name, faultfs.Empty()) }
-	remove := func(disk *vfs.FS, name string) error { return disk.Remove(t.Context(), name) }
-	for _, tt := range []struct {
-		epoch string
-		harm  harm
-	}{{"1", lengthen}, {"2", lengthen}, {"4", lengthen}, {"2", empty}, {"4", empty}, {"2", remove}, {"4", remove}} {
-		disk := dt.Own(t, stateengine.Engine{}, 4).Mount(t)
-		want := dt.State(t, disk, 4)
-		repair(t, disk, rewindTo(2))
-		undo(t, disk)
-		name := "_holdfast/epochs/" + tt.epoch
-		dt.Must(t, tt.harm(disk, name))
-		if report := dt.Verify(t, disk); !dt.Has(report, "error * "+name) {
-			t.Errorf("%s is not blamed: %s", name, dt.Spell(report))
+	dt.EachLayout(t, func(t *testing.T, setup dt.Setup) {
+		type harm = func(disk *vfs.FS, name string) error
+		lengthen := func(disk *vfs.FS, name string) error {
+			return faultfs.Damage(t.Context(), disk, name, faultfs.Lengthen(1))
 		}
+		empty := func(disk *vfs.FS, name string) error { return faultfs.Damage(t.Context(), disk, name, faultfs.Empty()) }
+		remove := func(disk *vfs.FS, name string) error { return disk.Remove(t.Context(), name) }
+		for _, tt := range []struct {
+			epoch string
+			harm  harm
+		}{{"1", lengthen}, {"2", lengthen}, {"4", lengthen}, {"2", empty}, {"4", empty}, {"2", remove}, {"4", remove}} {
+			disk := setup.Own(t, 4).Mount(t)
+			want := dt.State(t, disk, 4)
+			repair(t, disk, rewindTo(2))
+			undo(t, disk)
+			name := "_holdfast/epochs/" + tt.epoch
+			dt.Must(t, tt.harm(disk, name))
+			if report := dt.Verify(t, disk); !dt.Has(report, "error * "+name) {
+				t.Errorf("%s is not blamed: %s", name, dt.Spell(report))
+			}
 
-		repair(t, disk, admin.RepairOptions{Apply: true})
-		if dt.WantSound(t, disk, 4); dt.State(t, disk, 4) != want {
-			t.Errorf("with %s damaged, the repair changed the state", name)
+			repair(t, disk, admin.RepairOptions{Apply: true})
+			if dt.WantSound(t, disk, 4); dt.State(t, disk, 4) != want {
+				t.Errorf("with %s damaged, the repair changed the state", name)
+			}
+			setup.Start(t, disk).RunTo(t, 5)
+			dt.WantSound(t, disk, 5)
 		}
-		dt.Start(t, disk, stateengine.Engine{}).RunTo(t, 5)
-		dt.WantSound(t, disk, 5)
-	}
+	})
 }
 
 func TestARepeatedUndoOfOneChangeLeavesTheChangeBefore(t *testing.T) {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/holdfast/holdfast/backends/mem"
 	"github.com/holdfast/holdfast/internal/testenv"
-	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/admin"
 	dt "github.com/holdfast/holdfast/stateengine/admin/internal/damagetest"
 	"github.com/holdfast/holdfast/stateengine/checkpoint"
@@ -21,8 +20,8 @@ import (
 )
 
 // stalled returns a checkpoint at batch 4, and the commit of batch 5, which has not landed.
-func stalled(t *testing.T) (files dt.Files, commit []byte) {
-	files = dt.Own(t, stateengine.Engine{}, 5)
+func stalled(t *testing.T, setup dt.Setup) (files dt.Files, commit []byte) {
+	files = setup.Own(t, 5)
 	commit = files["commits/5"]
 	delete(files, "commits/5")
 	return files, commit
@@ -38,70 +37,92 @@ func rewindTo(batch int64) admin.RepairOptions {
 	return admin.RepairOptions{Apply: true, ToBatch: &batch, Sink: admin.NoSink(), Stopped: true}
 }
 
-// Even a rewind to the newest batch takes the state from under a stalled commit.
+// In Spark's layout, even a rewind to the newest batch takes the state from under a stalled commit.
 func TestAVoidEntryIsSetAsideAndBothRepairsUndone(t *testing.T) {
-	for _, batch := range []int64{2, 4} {
-		files, commit := stalled(t)
-		disk := files.Mount(t)
-		repair(t, disk, rewindTo(batch))
-		dt.Must(t, disk.WriteFile(t.Context(), "commits/5", commit))
-		withVoid := dt.Read(t, disk).Without(isEpoch)
-		repair(t, disk, admin.RepairOptions{Apply: true})
-		if report := dt.WantSound(t, disk, batch); dt.Has(report, "warning * */*") {
-			t.Errorf("a warning remains: %s", dt.Spell(report))
+	dt.EachLayout(t, func(t *testing.T, setup dt.Setup) {
+		for _, batch := range map[checkpoint.Layout][]int64{checkpoint.Spark: {2, 4}, checkpoint.Packed: {2, 3}}[setup.Layout] {
+			files, commit := stalled(t, setup)
+			disk := files.Mount(t)
+			repair(t, disk, rewindTo(batch))
+			dt.Must(t, disk.WriteFile(t.Context(), "commits/5", commit))
+			withVoid := dt.Read(t, disk).Without(isEpoch)
+			repair(t, disk, admin.RepairOptions{Apply: true})
+			if report := dt.WantSound(t, disk, batch); dt.Has(report, "warning * */*") {
+				t.Errorf("a warning remains: %s", dt.Spell(report))
+			}
+			undo(t, disk)
+			wantSame(t, "one undo", withVoid, dt.Read(t, disk).Without(isEpoch))
+			undo(t, disk)
+			files["commits/5"] = commit
+			wantSame(t, "two undos", files.Without(isEpoch), dt.Read(t, disk).Without(isEpoch))
+			dt.WantSound(t, disk, 5)
 		}
-		undo(t, disk)
-		wantSame(t, "one undo", withVoid, dt.Read(t, disk).Without(isEpoch))
-		undo(t, disk)
-		files["commits/5"] = commit
-		wantSame(t, "two undos", files.Without(isEpoch), dt.Read(t, disk).Without(isEpoch))
-		dt.WantSound(t, disk, 5)
+	})
+}
+
+// A packed commit brings its state along, so such a rewind has nothing to take.
+func TestAStalledPackedCommitOutlivesARewindToTheNewestBatch(t *testing.T) {
+	setup := dt.Setup{Layout: checkpoint.Packed}
+	files, commit := stalled(t, setup)
+	disk := files.Mount(t)
+	if done := repair(t, disk, rewindTo(4)); done.Change != nil {
+		t.Errorf("the rewind changed %+v", done.Change)
+	}
+	dt.Must(t, disk.WriteFile(t.Context(), "commits/5", commit))
+	if dt.WantSound(t, disk, 5); dt.State(t, disk, 5) != dt.State(t, setup.Own(t, 5).Mount(t), 5) {
+		t.Error("batch 5 has other rows")
 	}
 }
 
 func TestACommitThatLostToAVoidEntryCannotLandAfterTheRepair(t *testing.T) {
-	disk := mem.New(nil) // with stamps, by which a writer knows that it lost
-	dt.Must(t, dt.Start(t, disk, stateengine.Engine{}).RunTo(t, 5).Close(t.Context()))
-	commit := dt.Read(t, disk)["commits/5"]
-	repair(t, disk, rewindTo(4))
-	dt.Must(t, disk.WriteFile(t.Context(), "commits/5", commit))
-	fsys, script := faultfs.Wrap(disk, faultfs.LandLate(vfs.OpCreate, "commits/5").Times(1))
-	program := dt.Start(t, fsys, stateengine.Engine{})
-	if err := program.Step(t.Context()); !errors.Is(err, checkpoint.ErrVoidEntry) {
-		t.Fatalf("error = %v, want ErrVoidEntry", err)
-	}
-	dt.Must(t, program.Close(t.Context()))
-	repair(t, disk, admin.RepairOptions{Apply: true})
-	dt.Must(t, script.Land(t.Context()))
-	if report := dt.WantSound(t, disk, 4); !dt.Has(report, "warning void-entry commits/5") {
-		t.Errorf("the late commit is not void: %s", dt.Spell(report))
-	}
+	dt.EachLayout(t, func(t *testing.T, setup dt.Setup) {
+		disk := mem.New(nil) // with stamps, by which a writer knows that it lost
+		dt.Must(t, setup.Start(t, disk).RunTo(t, 5).Close(t.Context()))
+		commit := dt.Read(t, disk)["commits/5"]
+		repair(t, disk, rewindTo(4))
+		dt.Must(t, disk.WriteFile(t.Context(), "commits/5", commit))
+		fsys, script := faultfs.Wrap(disk, faultfs.LandLate(vfs.OpCreate, "commits/5").Times(1))
+		program := setup.Start(t, fsys)
+		if err := program.Step(t.Context()); !errors.Is(err, checkpoint.ErrVoidEntry) {
+			t.Fatalf("error = %v, want ErrVoidEntry", err)
+		}
+		dt.Must(t, program.Close(t.Context()))
+		repair(t, disk, admin.RepairOptions{Apply: true})
+		dt.Must(t, script.Land(t.Context()))
+		if report := dt.WantSound(t, disk, 4); !dt.Has(report, "warning void-entry commits/5") {
+			t.Errorf("the late commit is not void: %s", dt.Spell(report))
+		}
+	})
 }
 
 func TestAFencedCommitDoesNotStopARewind(t *testing.T) {
-	files, commit := stalled(t)
-	disk := files.Mount(t)
-	fsys, script := faultfs.Wrap(disk, faultfs.Hook(vfs.OpCreate, "_holdfast/work/1/progress/2", func(ctx context.Context, _ faultfs.Call) error {
-		return disk.WriteFile(ctx, "commits/5", commit)
-	}))
-	repair(t, fsys, rewindTo(2))
-	if report := dt.WantSound(t, disk, 2); script.Fired() != 1 || !dt.Has(report, "warning void-entry commits/5") {
-		t.Errorf("the commit landed %d times: %s", script.Fired(), dt.Spell(report))
-	}
+	dt.EachLayout(t, func(t *testing.T, setup dt.Setup) {
+		files, commit := stalled(t, setup)
+		disk := files.Mount(t)
+		fsys, script := faultfs.Wrap(disk, faultfs.Hook(vfs.OpCreate, "_holdfast/work/1/progress/2", func(ctx context.Context, _ faultfs.Call) error {
+			return disk.WriteFile(ctx, "commits/5", commit)
+		}))
+		repair(t, fsys, rewindTo(2))
+		if report := dt.WantSound(t, disk, 2); script.Fired() != 1 || !dt.Has(report, "warning void-entry commits/5") {
+			t.Errorf("the commit landed %d times: %s", script.Fired(), dt.Spell(report))
+		}
+	})
 }
 
 // The rewind dies after its removals, and a stalled writer takes one of the freed names.
 func TestALateFileDoesNotReplaceTheQuarantinedOne(t *testing.T) {
-	files, _ := stalled(t)
-	disk := files.Mount(t)
-	fsys, _ := faultfs.Wrap(disk, faultfs.CrashAfter(vfs.OpRemove, "commits/4"))
-	if _, err := admin.Repair(t.Context(), fsys, new(rewindTo(2))); err == nil {
-		t.Fatal("the repair outlived its crash")
-	}
-	dt.Must(t, disk.WriteFile(t.Context(), "commits/4", []byte("the loser's")))
-	repair(t, disk, rewindTo(2))
-	undo(t, disk)
-	wantSame(t, "undo", files.Without(isEpoch), dt.Read(t, disk).Without(isEpoch))
+	dt.EachLayout(t, func(t *testing.T, setup dt.Setup) {
+		files, _ := stalled(t, setup)
+		disk := files.Mount(t)
+		fsys, _ := faultfs.Wrap(disk, faultfs.CrashAfter(vfs.OpRemove, "commits/4"))
+		if _, err := admin.Repair(t.Context(), fsys, new(rewindTo(2))); err == nil {
+			t.Fatal("the repair outlived its crash")
+		}
+		dt.Must(t, disk.WriteFile(t.Context(), "commits/4", []byte("the loser's")))
+		repair(t, disk, rewindTo(2))
+		undo(t, disk)
+		wantSame(t, "undo", files.Without(isEpoch), dt.Read(t, disk).Without(isEpoch))
+	})
 }
 
 // Spark was not stopped, and commits its batch once files have been set aside.
@@ -122,7 +143,7 @@ func TestARepairThatSparkOvertakesCanBeUndone(t *testing.T) {
 
 // Retention deletes a file between the inventory and its copy.
 func TestAFileThatWasGoneDoesNotStopUndo(t *testing.T) {
-	files, _ := stalled(t)
+	files, _ := stalled(t, dt.Setup{Layout: checkpoint.Spark})
 	disk, name := files.Mount(t), files.Name("state/0/0/6_*.changelog")
 	fsys, _ := faultfs.Wrap(disk, faultfs.Hook(vfs.OpCreate, "_holdfast/plans/1", func(ctx context.Context, _ faultfs.Call) error {
 		return disk.Remove(ctx, name)
@@ -135,16 +156,18 @@ func TestAFileThatWasGoneDoesNotStopUndo(t *testing.T) {
 
 // The offsets entry below the floor is kept for Spark, and is no litter.
 func TestInspectCountsOnlyVoidEntriesAsVoid(t *testing.T) {
-	files := dt.Own(t, stateengine.Engine{}, 13)
-	disk := files.Mount(t)
-	repair(t, disk, rewindTo(11))
-	dt.Must(t, disk.WriteFile(t.Context(), "commits/13", files["commits/13"]))
-	in, err := admin.Inspect(t.Context(), disk, nil)
-	dt.Must(t, err)
-	want := admin.LitterInfo{Kind: "void-entry", Files: 1, Bytes: int64(len(files["commits/13"])), Example: "commits/13"}
-	if !slices.ContainsFunc(in.Litter, func(l admin.LitterInfo) bool { return reflect.DeepEqual(l, want) }) {
-		t.Errorf("litter = %+v, want %+v in it", in.Litter, want)
-	}
+	dt.EachLayout(t, func(t *testing.T, setup dt.Setup) {
+		files := setup.Own(t, 13)
+		disk := files.Mount(t)
+		repair(t, disk, rewindTo(11))
+		dt.Must(t, disk.WriteFile(t.Context(), "commits/13", files["commits/13"]))
+		in, err := admin.Inspect(t.Context(), disk, nil)
+		dt.Must(t, err)
+		want := admin.LitterInfo{Kind: "void-entry", Files: 1, Bytes: int64(len(files["commits/13"])), Example: "commits/13"}
+		if !slices.ContainsFunc(in.Litter, func(l admin.LitterInfo) bool { return reflect.DeepEqual(l, want) }) {
+			t.Errorf("litter = %+v, want %+v in it", in.Litter, want)
+		}
+	})
 }
 
 // The zip of version 6 is on its way. Its SSTs are named by its pin, and by the zip of version 9.

@@ -25,7 +25,7 @@ func TestExpiredFilesThatLandLateAreNoDamage(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	c, err := checkpoint.Open(ctx, disk, []checkpoint.Store{{}}, &checkpoint.Options{Options: stateengine.Options{SnapshotEvery: 2}, Partitions: 1, KeepBatches: 1})
+	c, err := checkpoint.Open(ctx, disk, []checkpoint.Store{{}}, &checkpoint.Options{Options: stateengine.Options{SnapshotEvery: 2}, Layout: checkpoint.Spark, Partitions: 1, KeepBatches: 1})
 	check(err)
 	late := map[string][]byte{}
 	for version := 1; version <= 7; version++ {
@@ -89,7 +89,7 @@ func overtaken(t *testing.T, patterns ...string) (*vfs.FS, *faultfs.Script) {
 		script.Add(faultfs.LandLate(faultfs.Create, pattern).Times(1))
 	}
 	for version, engine := range []stateengine.Engine{rocksdb.Engine(), {}, {}, {}, {}, {}} {
-		opts := &checkpoint.Options{Options: stateengine.Options{Engine: engine, SnapshotEvery: 1}, Partitions: 1, KeepBatches: 5}
+		opts := &checkpoint.Options{Options: stateengine.Options{Engine: engine, SnapshotEvery: 1}, Layout: checkpoint.Spark, Partitions: 1, KeepBatches: 5}
 		if version > 2 {
 			opts.SnapshotEvery = 100
 		}

@@ -18,12 +18,6 @@ import (
 	"github.com/holdfast/holdfast/vfs/faultfs"
 )
 
-func eachEngine(t *testing.T, test func(*testing.T, stateengine.Engine)) {
-	for name, engine := range dt.Engines() {
-		t.Run(name, func(t *testing.T) { test(t, engine) })
-	}
-}
-
 func wantClean(t *testing.T, fsys *vfs.FS, batch int64) {
 	t.Helper()
 	for _, quick := range []bool{false, true} {
@@ -54,9 +48,9 @@ func TestAZipIsFetchedTwiceAtMost(t *testing.T) {
 }
 
 func TestOursIsSoundAfterEachBatch(t *testing.T) {
-	eachEngine(t, func(t *testing.T, engine stateengine.Engine) {
+	dt.EachSetup(t, func(t *testing.T, setup dt.Setup) {
 		fsys := mem.New(nil)
-		p := dt.Start(t, fsys, engine)
+		p := setup.Start(t, fsys)
 		wantClean(t, fsys, dt.NoBatch)
 		for batch := range int64(20) {
 			aborted, err := p.Prepare(t.Context())
@@ -74,13 +68,13 @@ func TestOursIsSoundAfterEachBatch(t *testing.T) {
 
 // A writer is killed at each of its writes and deletions, retention's included.
 func TestNoCrashOfOursLeavesAnError(t *testing.T) {
-	eachEngine(t, func(t *testing.T, engine stateengine.Engine) {
-		before := dt.Own(t, engine, 10)
+	dt.EachSetup(t, func(t *testing.T, setup dt.Setup) {
+		before := setup.Own(t, 10)
 		for _, op := range []vfs.Op{vfs.OpCreate, vfs.OpRemove} {
 			for n := 1; ; n += testenv.ByTier(7, 1, 1) {
 				disk := before.Mount(t)
 				fsys, script := faultfs.Wrap(disk)
-				p := dt.Start(t, fsys, engine)
+				p := setup.Start(t, fsys)
 				script.Add(faultfs.CrashAfter(op, "*").Nth(n))
 				for batches := 0; batches < 3 && p.Step(t.Context()) == nil; {
 					batches++
@@ -94,7 +88,7 @@ func TestNoCrashOfOursLeavesAnError(t *testing.T) {
 				last, err := checkpoint.Latest(t.Context(), disk)
 				dt.Must(t, err)
 				wantClean(t, disk, last.Number)
-				dt.Start(t, disk, engine).RunTo(t, 14)
+				setup.Start(t, disk).RunTo(t, 14)
 				wantClean(t, disk, 14)
 			}
 		}
@@ -102,12 +96,12 @@ func TestNoCrashOfOursLeavesAnError(t *testing.T) {
 }
 
 func TestOursWithFamiliesAndAStoreAddedLater(t *testing.T) {
-	eachEngine(t, func(t *testing.T, engine stateengine.Engine) {
+	dt.EachSetup(t, func(t *testing.T, setup dt.Setup) {
 		fsys, own := mem.New(nil), checkpoint.Schema{SelfPlaced: true}
 		stores := []checkpoint.Store{{Schema: own, RowChecksums: true}}
 		for run, batch := 0, int64(0); run < 3; run++ {
 			c, err := checkpoint.Open(t.Context(), fsys, stores, &checkpoint.Options{
-				Options: stateengine.Options{Engine: engine, SnapshotEvery: 2}, Partitions: 1, KeepBatches: 5,
+				Options: stateengine.Options{Engine: setup.Engine, SnapshotEvery: 2}, Layout: setup.Layout, Partitions: 1, KeepBatches: 5,
 			})
 			dt.Must(t, err)
 			c.DB().PauseMaintenance()
@@ -148,12 +142,12 @@ func TestA2_OurStampOutranksAnotherAttemptsSidecar(t *testing.T) {
 
 // The query runs on, and its retention deletes, just before one of verify's requests.
 func TestRetentionAtEachRequestIsNoAlarm(t *testing.T) {
-	eachEngine(t, func(t *testing.T, engine stateengine.Engine) {
-		before := dt.Own(t, engine, 10)
+	dt.EachSetup(t, func(t *testing.T, setup dt.Setup) {
+		before := setup.Own(t, 10)
 		for _, op := range []vfs.Op{vfs.OpList, vfs.OpOpen} {
 			for n := 1; ; n += testenv.ByTier(3+2*(n/2), 1+n/8, 1+n/8) {
 				disk := before.Mount(t)
-				p := dt.Start(t, disk, engine)
+				p := setup.Start(t, disk)
 				fsys, script := faultfs.Wrap(disk, faultfs.Hook(op, "*", func(ctx context.Context, _ faultfs.Call) (err error) {
 					for i := 0; i < 3+n%2*12 && err == nil; i++ {
 						err = p.Step(ctx)
@@ -172,33 +166,35 @@ func TestRetentionAtEachRequestIsNoAlarm(t *testing.T) {
 }
 
 func TestBesideALiveWriter(t *testing.T) {
-	disk := mem.New(nil)
-	p := dt.Start(t, disk, stateengine.Engine{}).RunTo(t, 8)
-	// A batch for every few files that are opened, so that a slow machine changes nothing.
-	opened := make(chan struct{}, 1)
-	var writer sync.WaitGroup
-	writer.Go(func() {
-		for range opened {
-			if err := p.Step(t.Context()); err != nil {
-				t.Error(err)
+	dt.EachLayout(t, func(t *testing.T, setup dt.Setup) {
+		disk := mem.New(nil)
+		p := setup.Start(t, disk).RunTo(t, 8)
+		// A batch for every few files that are opened, so that a slow machine changes nothing.
+		opened := make(chan struct{}, 1)
+		var writer sync.WaitGroup
+		writer.Go(func() {
+			for range opened {
+				if err := p.Step(t.Context()); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+		defer writer.Wait()
+		defer close(opened)
+		fsys, _ := faultfs.Wrap(disk, faultfs.Hook(vfs.OpOpen, "*", func(context.Context, faultfs.Call) error {
+			opened <- struct{}{}
+			return nil
+		}).Chance(0.04, 1))
+		var report *admin.Report
+		for range 25 {
+			if report = dt.Verify(t, fsys); report.Status != admin.Sound {
+				t.Fatal(dt.Spell(report))
 			}
 		}
-	})
-	defer writer.Wait()
-	defer close(opened)
-	fsys, _ := faultfs.Wrap(disk, faultfs.Hook(vfs.OpOpen, "*", func(context.Context, faultfs.Call) error {
-		opened <- struct{}{}
-		return nil
-	}).Chance(0.04, 1))
-	var report *admin.Report
-	for range 25 {
-		if report = dt.Verify(t, fsys); report.Status != admin.Sound {
-			t.Fatal(dt.Spell(report))
+		if dt.Loadable(report) < 30 {
+			t.Errorf("the writer came only to batch %d", dt.Loadable(report))
 		}
-	}
-	if dt.Loadable(report) < 30 {
-		t.Errorf("the writer came only to batch %d", dt.Loadable(report))
-	}
+	})
 }
 
 func TestDamageIsStillFoundBesideAWriter(t *testing.T) {

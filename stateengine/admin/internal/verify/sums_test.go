@@ -19,7 +19,7 @@ import (
 
 // The end of a snapshot has bytes that no reader looks at, such as a zip's file modes.
 func TestAFlipInOurSnapshotIsNeverTheSidecars(t *testing.T) {
-	eachEngine(t, func(t *testing.T, engine stateengine.Engine) {
+	dt.EachEngine(t, func(t *testing.T, engine stateengine.Engine) {
 		sound := dt.Own(t, engine, 2)
 		name := sound.Name("state/0/0/3_*p")
 		size, unused := len(sound[name]), 0
