@@ -172,6 +172,9 @@ func (c *secondCopy) sameBatch(ctx context.Context, fsys *vfs.FS, own *verify.Re
 	if ours, _ := own.Inventory.Offsets.Get(batch); ours.Value != nil && !own.Faulty(ours.Name) {
 		return ours.Value.TimestampMs == theirs.TimestampMs && slices.Equal(ours.Value.End, theirs.End), nil
 	}
+	if ours := own.Inventory.PackedCommit(batch + 1); ours != nil { // which holds that state
+		return ours.Holdfast.Offsets == theirs.Digest, nil
+	}
 	same := false
 	for _, f := range c.Files {
 		if _, both := own.Inventory.File(f.Name); !both || f.Class != layout.ClassVersioned || f.Version != batch+1 {
