@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/holdfast/holdfast/stateengine/internal/format"
+	"github.com/holdfast/holdfast/stateengine/internal/format/pack"
 	"github.com/holdfast/holdfast/stateengine/internal/storage/stored"
 	"github.com/holdfast/holdfast/vfs"
 )
@@ -144,6 +145,9 @@ func (o *Offsets) Encode() ([]byte, error) {
 
 // ParseOffsets reads an offsets entry.
 func ParseOffsets(data []byte) (*Offsets, error) {
+	if pack.Is(data) { // whose version line would pass for a newer format
+		return nil, format.Malformedf("it is in the wrong place: it is a packed commit")
+	}
 	data, _ = tidy(data)
 	if isBackupMark(data) {
 		return nil, ErrBackup

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/holdfast/holdfast/stateengine/internal/format"
+	"github.com/holdfast/holdfast/stateengine/internal/format/pack"
 	"github.com/holdfast/holdfast/vfs"
 )
 
@@ -31,6 +32,13 @@ func verdictOf(err error) string {
 		return "invalid"
 	}
 	return fmt.Sprint(err)
+}
+
+func TestAPackedCommitAmongTheOffsetsIsNoNewerFormat(t *testing.T) {
+	_, err := ParseOffsets(pack.Encode([]byte("{}"), 1, "a", nil))
+	if got := verdictOf(err); got != "malformed" {
+		t.Errorf("it is %s: %v", got, err)
+	}
 }
 
 func TestSourcesOfEachVersion(t *testing.T) {
