@@ -41,10 +41,13 @@ func (s *Store) findMissingStart(first, start int64) {
 	logKind, snapKind := s.kinds()
 	// A quick check reads no lineage, so it cannot tell which of several attempts counts.
 	undecided := s.run.Quick && s.view.formatV2 && s.Versions[version] == nil
+	lostSnapshot := s.lostSnapshot(version, first)
 	switch log := s.fileOf(version, logKind); {
 	case version <= start:
 	case version == first || s.History.IsLogged(version): // sound, or blamed elsewhere
 	case undecided && len(s.History.At(version)) > 0:
+	case lostSnapshot > 0:
+		s.missing(lostSnapshot, s.fileOf(lostSnapshot, snapKind), "the file is missing, and a later commit shows that it was published")
 	case start == 0 && !s.leftSidecar(log) && !s.isPacked(version):
 		s.missing(version+1, s.fileOf(version+1, snapKind), "the file is missing: no snapshot is left for the oldest changelogs to start from")
 	default:
