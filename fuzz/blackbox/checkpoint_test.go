@@ -17,6 +17,7 @@ import (
 	"github.com/holdfast/holdfast/backends/mem"
 	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/checkpoint"
+	"github.com/holdfast/holdfast/stateengine/rocksdb"
 	"github.com/holdfast/holdfast/stateengine/sparkrow"
 	"github.com/holdfast/holdfast/vfs"
 )
@@ -46,21 +47,56 @@ type tally struct {
 	Seen  []string
 }
 
+// A setup is how a checkpoint is written.
+type setup struct {
+	name   string
+	engine stateengine.Engine
+	layout checkpoint.Layout
+	// inline says that snapshots are parts of the commits, so that the stores have no files.
+	inline bool
+}
+
+var (
+	sparkInMemory = setup{name: "spark-memory", layout: checkpoint.Spark}
+	packedInline  = setup{name: "packed-inline", layout: checkpoint.Packed, inline: true}
+)
+
+func setups() []setup {
+	if !rocksdb.Available() {
+		return []setup{sparkInMemory, packedInline, {name: "packed-memory", layout: checkpoint.Packed}}
+	}
+	return []setup{
+		sparkInMemory, {name: "spark-rocksdb", engine: rocksdb.Engine(), layout: checkpoint.Spark},
+		packedInline, {name: "packed-rocksdb", engine: rocksdb.Engine(), layout: checkpoint.Packed},
+	}
+}
+
+func (s setup) hasZips() bool { return strings.HasSuffix(s.name, "rocksdb") }
+
+func (s setup) options(t testing.TB, snapshotEvery int) *checkpoint.Options {
+	opts := &checkpoint.Options{Options: stateengine.Options{Engine: s.engine, SnapshotEvery: snapshotEvery}, Layout: s.layout}
+	if s.layout == checkpoint.Packed && !s.inline {
+		var err error
+		opts.Budget, err = stateengine.NewBudget(64<<10, 0) // which lets no snapshot into a commit
+		must(t, err)
+	}
+	return opts
+}
+
 // written returns a checkpoint in which operator 0 has schemas, and needs a
 // snapshot and a changelog. Operator 1 has families and row checksums.
-func written(t testing.TB, engine stateengine.Engine) (files []file) {
+func written(t testing.TB, s setup) (files []file) {
 	ctx, fsys := t.Context(), mem.New(nil)
 	keys, err := sparkrow.NewCodec[word]()
 	must(t, err)
 	values, err := sparkrow.NewCodec[tally]()
 	must(t, err)
+	opts := s.options(t, 2)
+	opts.Partitions, opts.Now = partitions, func() time.Time { return time.UnixMilli(1e12) }
 	c, err := checkpoint.Open(ctx, fsys, []checkpoint.Store{
 		{Schema: checkpoint.Schema{Key: keys.Schema(), Value: values.Schema()}},
 		{Operator: 1, Families: map[string]checkpoint.Schema{"list": {}}, RowChecksums: true},
-	}, &checkpoint.Options{
-		Options:    stateengine.Options{Engine: engine, SnapshotEvery: 2},
-		Partitions: partitions, Now: func() time.Time { return time.UnixMilli(1e12) },
-	})
+	}, opts)
 	must(t, err)
 	c.DB().PauseMaintenance()
 	for n := range lastBatch + 1 {

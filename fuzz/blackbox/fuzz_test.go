@@ -12,9 +12,8 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/admin"
-	"github.com/holdfast/holdfast/stateengine/rocksdb"
+	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	"github.com/holdfast/holdfast/vfs"
 )
 
@@ -83,13 +82,49 @@ var checksumField = regexp.MustCompile(`"checksum":"([0-9a-f]{16})"`)
 
 func forge(files []file) {
 	for i, f := range files {
-		if at := checksumField.FindSubmatchIndex(f.data); at != nil {
-			data := bytes.Clone(f.data)
-			copy(data[at[2]:], "0000000000000000")
-			copy(data[at[2]:], fmt.Sprintf("%016x", xxh3.Hash(data)))
-			files[i].data = data
+		if bytes.HasPrefix(f.data, []byte("v1000\n")) {
+			files[i].data = forgeHead(f.data)
+		} else {
+			files[i].data = forgeEntry(f.data)
 		}
 	}
+}
+
+func forgeEntry(data []byte) []byte {
+	at := checksumField.FindSubmatchIndex(data)
+	if at == nil {
+		return data
+	}
+	data = bytes.Clone(data)
+	copy(data[at[2]:], "0000000000000000")
+	copy(data[at[2]:], fmt.Sprintf("%016x", xxh3.Hash(data)))
+	return data
+}
+
+// indexAt returns where a packed commit has the length of its index, after three lines. It is 0 if it has none.
+func indexAt(commit []byte) int {
+	lines := bytes.SplitN(commit, []byte("\n"), 4)
+	if len(lines) < 4 || len(lines[3]) < 4 {
+		return 0
+	}
+	return len(commit) - len(lines[3])
+}
+
+// forgeHead lets damage to a packed commit's entry or index reach their parsers.
+func forgeHead(commit []byte) []byte {
+	at := indexAt(commit)
+	if at == 0 {
+		return commit
+	}
+	sumAt := int64(at) + 4 + int64(binary.LittleEndian.Uint32(commit[at:]))
+	if sumAt+8 > int64(len(commit)) {
+		return commit
+	}
+	commit = bytes.Clone(commit)
+	entry := commit[bytes.LastIndexByte(commit[:at-1], '\n')+1 : at-1]
+	copy(entry, forgeEntry(entry))
+	binary.LittleEndian.PutUint64(commit[sumAt:], xxh3.Hash(commit[:sumAt]))
+	return commit
 }
 
 // chained reports whether the last commit still says that it is ours. One that
@@ -126,16 +161,16 @@ func loads(report *admin.Report) bool {
 // FuzzCheckpoint damages a checkpoint. Nothing may panic or hang. Unless
 // checksums are forged or gone, a dump is exact or fails, and verify tells which.
 func FuzzCheckpoint(f *testing.F) {
-	engines := []stateengine.Engine{{}}
-	if rocksdb.Available() {
-		engines = append(engines, rocksdb.Engine())
-	}
 	var checkpoints [][defences][]file
 	var want string
-	for e, engine := range engines {
-		files := written(f, engine)
+	for e, s := range setups() {
+		files := written(f, s)
 		bare := withoutSidecars(files)
-		checkpoints = append(checkpoints, [defences][]file{files, files, bare, bare, likeSparks(f, files)})
+		unchecked := bare // Spark has no packed layout, so there the checksums are forged
+		if s.layout == checkpoint.Spark {
+			unchecked = likeSparks(f, files)
+		}
+		checkpoints = append(checkpoints, [defences][]file{files, files, bare, bare, unchecked})
 		var err error
 		want, err = dump(f, mount(f, files, true), true)
 		must(f, err)
@@ -149,10 +184,10 @@ func FuzzCheckpoint(f *testing.F) {
 			}
 		}
 	}
-	f.Fuzz(func(t *testing.T, engine, level uint8, script []byte) {
+	f.Fuzz(func(t *testing.T, which, level uint8, script []byte) {
 		d := defence(level) % defences
-		files := damage(checkpoints[int(engine)%len(engines)][d], script)
-		if d == forgedEntries {
+		files := damage(checkpoints[int(which)%len(checkpoints)][d], script)
+		if d >= forgedEntries {
 			forge(files)
 		}
 		fsys := mount(t, files, d == stampsAndSidecars).ReadOnly()

@@ -23,18 +23,9 @@ import (
 	"github.com/holdfast/holdfast/stateengine/admin"
 	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	"github.com/holdfast/holdfast/stateengine/fencedlog"
-	"github.com/holdfast/holdfast/stateengine/rocksdb"
 	"github.com/holdfast/holdfast/stateengine/sparkrow"
 	"github.com/holdfast/holdfast/vfs"
 )
-
-func engines() map[string]stateengine.Engine {
-	all := map[string]stateengine.Engine{"memory": {}}
-	if rocksdb.Available() {
-		all["rocksdb"] = rocksdb.Engine()
-	}
-	return all
-}
 
 func limitedTo(t *testing.T, fsys *vfs.FS, name string, value int64) *vfs.FS {
 	var limits vfs.Limits
@@ -74,14 +65,17 @@ func wantUnjudged(t *testing.T, fsys *vfs.FS, name string) {
 }
 
 func TestSoundCheckpointPastALimitIsLeftAlone(t *testing.T) {
-	for label, engine := range engines() {
-		files := written(t, engine)
-		names := []string{"sidecar", "log-entry", "metadata", "depth", "partitions", "key", "value", "block", "snapshot-index"}
-		if label == "rocksdb" {
+	for _, s := range setups() {
+		files := written(t, s)
+		names := []string{"log-entry", "metadata", "depth", "partitions", "key", "value", "block", "snapshot-index"}
+		if !s.inline {
+			names = append(names, "sidecar")
+		}
+		if s.hasZips() {
 			names = append(names, "zip-entries", "zip-bytes")
 		}
 		for _, name := range names {
-			t.Run(label+"/"+name, func(t *testing.T) { wantUnjudged(t, limitedTo(t, mount(t, files, true), name, 1), name) })
+			t.Run(s.name+"/"+name, func(t *testing.T) { wantUnjudged(t, limitedTo(t, mount(t, files, true), name, 1), name) })
 		}
 	}
 }
@@ -109,7 +103,7 @@ func zipClaiming(t *testing.T, size uint64) []byte {
 func TestHugeInputIsRefusedInLittleMemory(t *testing.T) {
 	const huge = 1 << 30
 	length := binary.BigEndian.AppendUint32(nil, huge)
-	ours := written(t, stateengine.Engine{})
+	ours, packed := written(t, sparkInMemory), written(t, packedInline)
 	sparks := likeSparks(t, ours)
 	replace := func(data []byte) func(file) file { return func(f file) file { f.data = data; return f } }
 	for _, tt := range []struct {
@@ -119,6 +113,10 @@ func TestHugeInputIsRefusedInLittleMemory(t *testing.T) {
 		size           int64 // to which the file is extended, sparsely
 	}{
 		{limit: "log-entry", pattern: "commits/2", files: ours, size: huge},
+		{limit: "log-entry", pattern: "commits/2", files: packed, size: 2 * huge, edit: func(f file) file {
+			f.data = binary.LittleEndian.AppendUint32(bytes.Clone(f.data[:indexAt(f.data)]), huge)
+			return f
+		}},
 		{limit: "metadata", pattern: "metadata", files: ours, size: huge},
 		{limit: "metadata", pattern: "_holdfast/schemas/*", files: ours, size: huge},
 		{limit: "sidecar", pattern: "state/0/0/3_*.crc", files: ours, size: huge},
@@ -156,7 +154,7 @@ func TestHugeInputIsRefusedInLittleMemory(t *testing.T) {
 
 // A limit must not stand between a flipped bit and its repair.
 func TestLengthBeyondTheEndOfTheFileIsDamage(t *testing.T) {
-	files := likeSparks(t, written(t, stateengine.Engine{}))
+	files := likeSparks(t, written(t, sparkInMemory))
 	i := slices.IndexFunc(files, func(f file) bool { return strings.HasPrefix(f.name, "state/0/0/3_") })
 	for _, data := range []string{"ZV\x00\x00\x05\x40\x00\x00\x01k", "\x82SNAPPY\x00\x00\x00\x00\x01\x00\x00\x00\x01\x40\x00\x00\x01k"} {
 		files[i].data = []byte(data)
@@ -171,12 +169,13 @@ func plan(offset string) checkpoint.Plan {
 }
 
 func TestWriterStoresNothingThatItsLimitsWouldRefuse(t *testing.T) {
-	for label, engine := range engines() {
-		t.Run(label, func(t *testing.T) {
+	for _, s := range setups() {
+		t.Run(s.name, func(t *testing.T) {
 			ctx := t.Context()
 			fsys, err := mem.New(nil).WithLimits(vfs.Limits{LogEntry: 2000, Key: 20, Value: 10_000, Block: 30_000, Depth: 10, Partitions: 2})
 			must(t, err)
-			opts := &checkpoint.Options{Options: stateengine.Options{Engine: engine, SnapshotEvery: 1}, Partitions: 3}
+			opts := s.options(t, 1)
+			opts.Partitions, opts.Budget = 3, nil // a list that spills is in many blocks, and each is within the limit
 			stores := []checkpoint.Store{{Families: map[string]checkpoint.Schema{}, RowChecksums: true}}
 			_, err = checkpoint.Open(ctx, fsys, stores, opts)
 			wantLimit(t, "a count of 3", err, "partitions")

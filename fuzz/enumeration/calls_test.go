@@ -14,16 +14,16 @@ import (
 
 // A life is one process of the workload, when nothing goes wrong.
 type life struct {
-	engine   engine
+	setup    setup
 	stored   files // at its start
 	from, to int64 // batches
 	calls    []point
 }
 
-func lives(t *testing.T, e engine) (all []life) {
+func lives(t *testing.T, e setup) (all []life) {
 	stored := files{}
 	for from := int64(0); from < batches; from += restartEvery {
-		l := life{engine: e, stored: stored, from: from, to: min(from+restartEvery, batches)}
+		l := life{setup: e, stored: stored, from: from, to: min(from+restartEvery, batches)}
 		r := l.newRun(t)
 		err := r.runTo(t.Context(), l.to)
 		r.end()
@@ -52,7 +52,7 @@ type run struct {
 func (l life) newRun(t *testing.T, strikes ...strike) *run {
 	r := &run{t: t, injector: &injector{disk: l.stored.restore(t, nil), strikes: strikes}}
 	r.program = &program{connect: r.injector.connect, done: l.from}
-	r.options, r.scrap = l.engine.options(t)
+	r.options, r.scrap = l.setup.options(t)
 	return r
 }
 
@@ -112,22 +112,37 @@ func (r *run) mustSuffer() (well bool) {
 
 func (r *run) audit() { r.t.Helper(); r.must(r.workload.audit(r.t.Context(), r.disk, r.done)) }
 
+// typicalCalls returns the starts of some that the workload must make, if it is to show anything.
+func (e setup) typicalCalls() []string {
+	calls := []string{"create metadata", "remove commits/0", "remove offsets/0"}
+	if e.layout == checkpoint.Spark {
+		calls = append(calls, "read state/0/1/4_ID.changelog", "remove state/0/1/1_ID.changelog")
+	} else {
+		calls = append(calls, "read commits/1", "read commits/2", "list state")
+	}
+	if e.inline {
+		return calls
+	}
+	snapshot := "hfsnap"
+	if e.native {
+		snapshot = "zip"
+		calls = append(calls, "create state/0/0/SSTs/", "read state/0/0/SSTs/")
+	}
+	if e.layout == checkpoint.Packed { // where a store's first version has no snapshot
+		return append(calls, "create state/0/0/6_ID."+snapshot, "read state/0/0/4_ID."+snapshot, "remove state/0/0/2_ID."+snapshot)
+	}
+	return append(calls, "create state/0/0/7_ID."+snapshot, "read state/0/0/3_ID."+snapshot, "remove state/0/0/1_ID."+snapshot)
+}
+
 func TestWorkloadMakesEveryKindOfCall(t *testing.T) {
-	onBothEngines(t, func(t *testing.T, e engine) {
+	inEverySetup(t, func(t *testing.T, e setup) {
 		var seen []string
 		for _, l := range lives(t, e) {
 			for _, p := range l.calls {
 				seen = append(seen, fmt.Sprint(p.op, " ", plain(p.name)))
 			}
 		}
-		snapshot := "hfsnap"
-		wanted := []string{"create metadata", "remove commits/0", "remove offsets/0", "read state/0/1/4_ID.changelog", "remove state/0/1/1_ID.changelog"}
-		if e.native {
-			snapshot = "zip"
-			wanted = append(wanted, "create state/0/0/SSTs/", "read state/0/0/SSTs/")
-		}
-		wanted = append(wanted, "create state/0/0/7_ID."+snapshot, "read state/0/0/3_ID."+snapshot, "remove state/0/0/1_ID."+snapshot)
-		for _, call := range wanted {
+		for _, call := range e.typicalCalls() {
 			if !slices.ContainsFunc(seen, func(s string) bool { return strings.HasPrefix(s, call) }) {
 				t.Errorf("the workload never does %q", call)
 			}
@@ -138,7 +153,7 @@ func TestWorkloadMakesEveryKindOfCall(t *testing.T) {
 // The checkpoint is audited as the fault leaves it, and again once the program
 // has finished the workload.
 func TestFaultAtEveryCall(t *testing.T) {
-	onBothEngines(t, func(t *testing.T, e engine) {
+	inEverySetup(t, func(t *testing.T, e setup) {
 		cases := e.sample(strides{1, 23}, strides{23, 211})
 		for _, l := range lives(t, e) {
 			for _, p := range l.calls {

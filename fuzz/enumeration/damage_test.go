@@ -12,6 +12,7 @@ import (
 	"github.com/holdfast/holdfast/backends/mem"
 	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/admin"
+	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	"github.com/holdfast/holdfast/vfs"
 )
 
@@ -20,8 +21,8 @@ import (
 const damagedBatches = batches - 1
 
 func TestDamageToEveryFile(t *testing.T) {
-	onBothEngines(t, func(t *testing.T, e engine) {
-		r := life{engine: e}.newRun(t)
+	inEverySetup(t, func(t *testing.T, e setup) {
+		r := life{setup: e}.newRun(t)
 		err := r.runTo(t.Context(), damagedBatches)
 		r.end()
 		must(t, err)
@@ -54,7 +55,7 @@ const (
 )
 
 // judge has Verify, readers and a restarted writer look at a damaged checkpoint.
-func (h harm) judge(ctx context.Context, disk *vfs.FS, opts stateengine.Options) (outcome, error) {
+func (h harm) judge(ctx context.Context, disk *vfs.FS, opts checkpoint.Options) (outcome, error) {
 	latest := int64(damagedBatches - 1)
 	if h.what == "delete" && h.damaged[0] == fmt.Sprint("commits/", latest) {
 		latest-- // nothing can tell this from a crash before the commit, and the batch is repeated

@@ -9,6 +9,7 @@ import (
 	"github.com/holdfast/holdfast/backends/mem"
 	"github.com/holdfast/holdfast/internal/testenv"
 	"github.com/holdfast/holdfast/stateengine"
+	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	"github.com/holdfast/holdfast/stateengine/rocksdb"
 	"github.com/holdfast/holdfast/vfs"
 )
@@ -25,24 +26,46 @@ func must(t *testing.T, err error) {
 	}
 }
 
-type engine struct {
+// A setup is an engine, and how its checkpoint is stored.
+type setup struct {
 	stateengine.Engine
 	native bool
+	layout checkpoint.Layout
+	// inline says that snapshots are parts of the commits. Otherwise they are files, as a large store's are.
+	inline bool
 }
 
-func onBothEngines(t *testing.T, test func(*testing.T, engine)) {
-	t.Run("memory", func(t *testing.T) { test(t, engine{}) })
-	t.Run("rocksdb", func(t *testing.T) {
-		if !rocksdb.Available() {
-			testenv.Missing(t, "RocksDB")
+// inEverySetup leaves out RocksDB with inline snapshots, which stores what the memory engine does.
+func inEverySetup(t *testing.T, test func(*testing.T, setup)) {
+	withRocksDB := func(layout checkpoint.Layout) func(*testing.T) {
+		return func(t *testing.T) {
+			if !rocksdb.Available() {
+				testenv.Missing(t, "RocksDB")
+			}
+			test(t, setup{Engine: rocksdb.Engine(), native: true, layout: layout})
 		}
-		test(t, engine{rocksdb.Engine(), true})
-	})
+	}
+	t.Run("spark-memory", func(t *testing.T) { test(t, setup{layout: checkpoint.Spark}) })
+	t.Run("spark-rocksdb", withRocksDB(checkpoint.Spark))
+	t.Run("packed-inline", func(t *testing.T) { test(t, setup{layout: checkpoint.Packed, inline: true}) })
+	t.Run("packed-memory", func(t *testing.T) { test(t, setup{layout: checkpoint.Packed}) })
+	t.Run("packed-rocksdb", withRocksDB(checkpoint.Packed))
+}
+
+// smallestBudget lets no snapshot into a commit.
+func smallestBudget(t *testing.T) *stateengine.Budget {
+	budget, err := stateengine.NewBudget(64<<10, 0)
+	must(t, err)
+	return budget
 }
 
 // options returns those of a new machine, and a function that scraps it.
-func (e engine) options(t *testing.T) (_ stateengine.Options, scrap func()) {
-	opts := stateengine.Options{Engine: e.Engine}
+func (e setup) options(t *testing.T) (_ checkpoint.Options, scrap func()) {
+	opts := checkpoint.Options{Layout: e.layout, Partitions: partitions, KeepBatches: keepBatches}
+	opts.Engine, opts.SnapshotEvery = e.Engine, snapshotEvery
+	if e.layout == checkpoint.Packed && !e.inline {
+		opts.Budget = smallestBudget(t)
+	}
 	if !e.native {
 		return opts, func() {}
 	}
@@ -61,10 +84,11 @@ type strides struct{ full, short int }
 // A sample picks the cases of this tier, and counts them.
 type sample struct{ stride, cases, taken int }
 
-func (e engine) sample(memory, native strides) *sample {
-	s := memory
-	if e.native {
-		s = native
+// sample is sparse where a run is slow, and where other setups make nearly the same calls.
+func (e setup) sample(dense, sparse strides) *sample {
+	s := dense
+	if e.native || (e.layout == checkpoint.Packed && !e.inline) {
+		s = sparse
 	}
 	return &sample{stride: testenv.ByTier(s.short, s.full, 1)}
 }

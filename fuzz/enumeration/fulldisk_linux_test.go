@@ -13,17 +13,16 @@ import (
 
 	"github.com/holdfast/holdfast/backends/local"
 	"github.com/holdfast/holdfast/backends/mem"
-	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/vfs"
 )
 
-// A layout says what is on the disk that fills up.
-type layout struct {
+// A tenancy says what is on the disk that fills up.
+type tenancy struct {
 	name                string
 	checkpoint, workDir bool
 }
 
-var layouts = []layout{{"work folder", false, true}, {"checkpoint", true, false}, {"both", true, true}}
+var tenancies = []tenancy{{"work folder", false, true}, {"checkpoint", true, false}, {"both", true, true}}
 
 // Before each batch in turn, the disk is left with no room, then with a little
 // more each time, until the batch has enough. So each allocation gets to fail.
@@ -32,16 +31,16 @@ func TestFullDisk(t *testing.T) {
 	if disk == nil {
 		return
 	}
-	onBothEngines(t, func(t *testing.T, e engine) {
+	inEverySetup(t, func(t *testing.T, e setup) {
 		moments, step := e.sample(strides{1, 11}, strides{5, 17}), e.sample(strides{7, 11}, strides{7, 11}).stride
 		full := map[string]int{}
-		for _, l := range layouts {
+		for _, l := range tenancies {
 			for _, resource := range disk.resources() {
 				for batch := range int64(batches) {
 					if !moments.takes() {
 						continue
 					}
-					f := filling{engine: e, layout: l, disk: disk, resource: resource, batch: batch, room: (moments.taken - 1) % step}
+					f := filling{setup: e, tenancy: l, disk: disk, resource: resource, batch: batch, room: (moments.taken - 1) % step}
 					for ; !f.run(t); f.room += step {
 						full[l.name]++
 					}
@@ -56,8 +55,8 @@ func TestFullDisk(t *testing.T) {
 
 // A filling is one run of the workload, in which the disk fills up once.
 type filling struct {
-	engine   engine
-	layout   layout
+	setup    setup
+	tenancy  tenancy
 	disk     smallDisk
 	resource resource
 	batch    int64
@@ -66,7 +65,7 @@ type filling struct {
 
 // workload has transactions, loads and views that all spill from a tight budget.
 func (f filling) workload() workload {
-	if !f.layout.checkpoint && !f.engine.native {
+	if !f.tenancy.checkpoint && !f.setup.native {
 		return workload{bulk: 24 << 10} // a spilled changelog reaches the disk 64 KiB at a time
 	}
 	return workload{bulk: 3 << 10}
@@ -76,21 +75,22 @@ func (f filling) run(t *testing.T) (enough bool) {
 	must := func(err error) {
 		t.Helper()
 		if err != nil {
-			t.Fatalf("%s, with %d %s left before batch %d: %v", f.layout.name, f.room, f.resource, f.batch, err)
+			t.Fatalf("%s, with %d %s left before batch %d: %v", f.tenancy.name, f.room, f.resource, f.batch, err)
 		}
 	}
 	ctx, folder := t.Context(), filepath.Join(f.disk.path(), "run")
 	defer func() { must(os.RemoveAll(folder)) }()
-	opts, scrap := f.engine.options(t)
+	opts, scrap := f.setup.options(t)
 	defer scrap()
-	var err error
-	opts.Budget, err = stateengine.NewBudget(64<<10, 0)
-	must(err)
-	if f.layout.workDir {
+	if !f.setup.inline {
+		opts.Budget = smallestBudget(t)
+	}
+	if f.tenancy.workDir {
 		opts.WorkDir = filepath.Join(folder, "work")
 	}
 	storage := mem.New(nil)
-	if f.layout.checkpoint {
+	if f.tenancy.checkpoint {
+		var err error
 		storage, err = local.New(filepath.Join(folder, "checkpoint"), nil)
 		must(err)
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/holdfast/holdfast/fuzz/internal/commitfile"
 	"github.com/holdfast/holdfast/vfs/faultfs"
 )
 
@@ -35,7 +36,7 @@ var rots = []struct {
 	{"empty", func(int64) faultfs.Rot { return faultfs.Empty() }},
 }
 
-// harms returns each harm to each file, sidecars included. One to a file that
+// harms returns each harm to each file, sidecars included, and to each part of a commit. One to a file that
 // has a sidecar comes three times: with that left, with it gone, and with the
 // stamps gone too, so that only the digests can tell.
 func harms(sound files) (all []harm) {
@@ -54,6 +55,11 @@ func harms(sound files) (all []harm) {
 				add(harm{what: r.name, damaged: []string{name}, apply: func(all files) { all[name] = f }})
 			}
 		}
+		for _, part := range partsOf(name, sound[name].data) {
+			f := sound[name]
+			f.data = faultfs.Flip(part.Offset + part.Size/2)(bytes.Clone(f.data))
+			add(harm{what: fmt.Sprintf("flip a byte of the part %+v of", part), damaged: []string{name}, apply: func(all files) { all[name] = f }})
+		}
 		for _, other := range names[i+1:] {
 			if !alike(name, other) || bytes.Equal(sound[name].data, sound[other].data) {
 				continue
@@ -69,6 +75,18 @@ func harms(sound files) (all []harm) {
 		}
 	}
 	return all
+}
+
+// partsOf returns none unless a file is a packed commit.
+func partsOf(name string, data []byte) []commitfile.Part {
+	if path.Dir(name) != "commits" {
+		return nil
+	}
+	commit, err := commitfile.Parse(data)
+	if err != nil {
+		panic(fmt.Sprintf("%s is sound, and does not parse: %v", name, err))
+	}
+	return commit.Parts
 }
 
 func (h harm) unsealed(noStamps bool) harm {

@@ -16,7 +16,7 @@ import (
 // them it remembers only what a user could: which batches were acknowledged.
 type program struct {
 	workload
-	options stateengine.Options
+	options checkpoint.Options
 	connect func() *vfs.FS // gives a new process its storage
 
 	done     int64 // batches that are known to be committed
@@ -25,9 +25,7 @@ type program struct {
 }
 
 func (p *program) start(ctx context.Context) (err error) {
-	opts := &checkpoint.Options{Options: p.options, Partitions: partitions, KeepBatches: keepBatches}
-	opts.SnapshotEvery = snapshotEvery
-	if p.process, err = checkpoint.Open(ctx, p.connect(), declaration(p.done), opts); err == nil {
+	if p.process, err = checkpoint.Open(ctx, p.connect(), declaration(p.done), &p.options); err == nil {
 		p.process.DB().PauseMaintenance() // step does the maintenance, so that every run makes the same calls
 		p.openedAt = p.done
 	}

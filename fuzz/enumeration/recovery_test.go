@@ -23,7 +23,7 @@ func (l life) recovery(t *testing.T, first strike) (calls []point, done int64) {
 
 // pairable leaves out the calls that would only repeat other pairs: with
 // RocksDB, all but those on one store's files of a kind that the memory engine lacks.
-func (e engine) pairable(p point) bool {
+func (e setup) pairable(p point) bool {
 	return !e.native || strings.Contains(p.name, "/0/1") && !strings.HasSuffix(p.name, sidecar) &&
 		(strings.Contains(p.name, ".zip") || strings.Contains(p.name, "/SSTs") || strings.Contains(p.name, "/pins/"))
 }
@@ -33,7 +33,7 @@ func (e engine) pairable(p point) bool {
 // second fault. Partition 0 makes the same calls as partition 1, so it never
 // has the first.
 func TestFaultAtEveryCallOfTheRecovery(t *testing.T) {
-	onBothEngines(t, func(t *testing.T, e engine) {
+	inEverySetup(t, func(t *testing.T, e setup) {
 		firsts := e.sample(strides{2, 19}, strides{3, 29})
 		pairs := pairs{sample: e.sample(strides{7, 17}, strides{7, 7}), audited: map[string]bool{}}
 		for _, l := range lives(t, e) {
@@ -64,7 +64,7 @@ func (ps *pairs) after(t *testing.T, l life, first strike) {
 	calls, done := l.recovery(t, first)
 	for i, p := range calls {
 		for _, k := range []*kind{crash, fail, loseReply} {
-			if !l.engine.pairable(p) || k != fail && !p.writes() || !ps.takes() {
+			if !l.setup.pairable(p) || k != fail && !p.writes() || !ps.takes() {
 				continue
 			}
 			// A fault in one store stops the other wherever it happens to be, so this

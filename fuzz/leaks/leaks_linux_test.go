@@ -10,6 +10,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/testenv"
 	"github.com/holdfast/holdfast/stateengine"
+	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	"github.com/holdfast/holdfast/stateengine/rocksdb"
 )
 
@@ -30,15 +31,17 @@ func needNativeGauge(t *testing.T) {
 
 func TestLongRunStaysFlat(t *testing.T) {
 	for name, engine := range map[string]stateengine.Engine{"memory": {}, "rocksdb": rocksdb.Engine()} {
-		t.Run(name, func(t *testing.T) {
-			if name == "rocksdb" {
-				needNativeGauge(t)
-			}
-			s := newService(t, newMachine(t), engine)
-			for gauge, series := range watch(t, s.machine, testenv.ByTier(4, 12, 60), s.round) {
-				t.Errorf("%s grew: %s", gauge, series)
-			}
-		})
+		for _, layout := range []checkpoint.Layout{checkpoint.Packed, checkpoint.Spark} {
+			t.Run(string(layout)+"-"+name, func(t *testing.T) {
+				if name == "rocksdb" {
+					needNativeGauge(t)
+				}
+				s := newService(t, newMachine(t), engine, layout)
+				for gauge, series := range watch(t, s.machine, testenv.ByTier(4, 12, 60), s.round) {
+					t.Errorf("%s grew: %s", gauge, series)
+				}
+			})
+		}
 	}
 }
 

@@ -29,13 +29,14 @@ type service struct {
 	machine
 	t       *testing.T
 	engine  stateengine.Engine
+	layout  checkpoint.Layout
 	storage *vfs.FS
 	lasting *checkpoint.Checkpoint
 	keys    [partitions][][]byte
 }
 
-func newService(t *testing.T, m machine, engine stateengine.Engine) *service {
-	s := &service{machine: m, t: t, engine: engine}
+func newService(t *testing.T, m machine, engine stateengine.Engine, layout checkpoint.Layout) *service {
+	s := &service{machine: m, t: t, engine: engine, layout: layout}
 	for n := range 40 {
 		key := fmt.Append(nil, "key", n)
 		partition, err := checkpoint.Schema{}.Partition(key, partitions)
@@ -68,7 +69,7 @@ func (s *service) tight() stateengine.ReadOptions {
 
 func (s *service) open(fsys *vfs.FS, read stateengine.ReadOptions) *checkpoint.Checkpoint {
 	opts := stateengine.Options{ReadOptions: read, Engine: s.engine, SnapshotEvery: 2, TrackRows: true}
-	c, err := checkpoint.Open(s.ctx, fsys, stores, &checkpoint.Options{Options: opts, Partitions: partitions, KeepBatches: 2})
+	c, err := checkpoint.Open(s.ctx, fsys, stores, &checkpoint.Options{Options: opts, Layout: s.layout, Partitions: partitions, KeepBatches: 2})
 	must(s.t, err)
 	return c
 }
@@ -168,6 +169,9 @@ func (s *service) runAndBreakOff(storage *vfs.FS) stateengine.Ref {
 	c := s.open(fsys, s.tight())
 	s.commit(c)
 	s.commit(c)
+	if s.layout == checkpoint.Packed { // whose snapshots are of the even versions
+		s.commit(c)
+	}
 	batch, _ := s.change(c)
 	batch.Abort()
 
@@ -195,7 +199,7 @@ func (s *service) wantError(err, want error) {
 	}
 }
 
-// failLoads fails a load and a view at each of their calls, and then on damage.
+// failLoads fails a load and a view on damage, and then at each of their calls.
 func (s *service) failLoads(storage *vfs.FS, ref stateengine.Ref) {
 	ctx := s.ctx
 	fsys, script := faultfs.Wrap(storage)
@@ -211,6 +215,10 @@ func (s *service) failLoads(storage *vfs.FS, ref stateengine.Ref) {
 			return view.Close()
 		},
 	} {
+		// First, since a DB remembers the commits that it has read.
+		script.Add(faultfs.FlipBit(faultfs.Read, "*/2_*.changelog", 30), faultfs.FlipBit(faultfs.Read, "commits/2", 200))
+		s.wantError(load(ref), vfs.ErrCorrupt)
+		script.Clear()
 		for n, fired := 1, true; fired; n++ {
 			before := script.Fired()
 			script.Add(faultfs.Fail(faultfs.Any, "*").Nth(n))
@@ -220,9 +228,6 @@ func (s *service) failLoads(storage *vfs.FS, ref stateengine.Ref) {
 			script.Clear()
 			fired = script.Fired() > before
 		}
-		script.Add(faultfs.FlipBit(faultfs.Read, "*/2_*.changelog", 30))
-		s.wantError(load(ref), vfs.ErrCorrupt)
-		script.Clear()
 	}
 	must(s.t, db.Close())
 }
@@ -250,6 +255,9 @@ func (s *service) administer(storage *vfs.FS) {
 	s.wantError(err, io.ErrNoProgress)
 	ok(admin.Repartition(ctx, storage, 1, &admin.RepartitionOptions{Options: opts, Target: inPlace}))
 	ok(admin.Undo(ctx, storage, &admin.UndoOptions{Options: opts, Apply: true, Change: 2}))
+	if s.layout == checkpoint.Spark {
+		ok(admin.Convert(ctx, storage, &admin.ConvertOptions{Options: opts, Target: inPlace, Layout: checkpoint.Packed}))
+	}
 	ok(admin.Collect(ctx, storage, 1, &admin.CollectOptions{Options: opts, Apply: true, Stopped: true}))
 	report, err := admin.Verify(ctx, storage, &admin.VerifyOptions{Options: opts})
 	if must(s.t, err); report.Status != admin.Sound {

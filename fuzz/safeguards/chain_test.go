@@ -15,23 +15,31 @@ import (
 	"github.com/holdfast/holdfast/vfs/faultfs"
 )
 
-func TestCommittedOffsetsOfAForkAreRefused(t *testing.T) { wantForkRefused(t, "offsets/1", false) }
-func TestPendingOffsetsOfAForkAreRefused(t *testing.T)   { wantForkRefused(t, "offsets/2", true) }
+func TestCommittedOffsetsOfAForkAreRefused(t *testing.T) {
+	wantForkRefused(t, checkpoint.Packed, "offsets/1", false)
+	wantForkRefused(t, checkpoint.Spark, "offsets/1", false)
+}
+
+func TestPendingOffsetsOfAForkAreRefused(t *testing.T) {
+	wantForkRefused(t, checkpoint.Packed, "offsets/2", true)
+	wantForkRefused(t, checkpoint.Spark, "offsets/2", true)
+}
 
 // wantForkRefused lets a checkpoint and its copy read different input, and gives
 // one an entry of the other. The entry has the right query, batch, epoch and
 // checksum, so only the digest chain can tell.
-func wantForkRefused(t *testing.T, entry string, leavePending bool) {
+func wantForkRefused(t *testing.T, layout checkpoint.Layout, entry string, leavePending bool) {
 	ctx, ours, fork := t.Context(), mem.New(nil), mem.New(nil)
-	runBatch(t, ours, "shared", true)
+	runBatch(t, ours, layout, "shared", true)
 	for info, err := range ours.List(ctx, ".", &vfs.ListOptions{Recursive: true}) {
 		must(t, err)
 		data, err := ours.ReadFile(ctx, info.Name)
 		must(t, errors.Join(err, fork.WriteFile(ctx, info.Name, data)))
 	}
 	for end, disk := range map[string]*vfs.FS{"ours": ours, "theirs": fork} {
-		if runBatch(t, disk, end, true); leavePending {
-			runBatch(t, disk, "pending", false)
+		runBatch(t, disk, layout, end, true)
+		if leavePending {
+			runBatch(t, disk, layout, "pending", false)
 		}
 	}
 	open := func() error {
@@ -46,13 +54,13 @@ func wantForkRefused(t *testing.T, entry string, leavePending bool) {
 	theirs, err := fork.ReadFile(ctx, entry)
 	must(t, errors.Join(err, faultfs.Damage(ctx, ours, entry, faultfs.Replace(theirs))))
 	if err := open(); !errors.Is(err, vfs.ErrCorrupt) || !strings.Contains(err.Error(), entry) {
-		t.Errorf("Open = %v, want damage in %s", err, entry)
+		t.Errorf("in the layout %s, Open = %v, want damage in %s", layout, err, entry)
 	}
 }
 
-func runBatch(t *testing.T, disk *vfs.FS, end string, commit bool) {
+func runBatch(t *testing.T, disk *vfs.FS, layout checkpoint.Layout, end string, commit bool) {
 	t.Helper()
-	cp, err := checkpoint.Open(t.Context(), disk, []checkpoint.Store{{}}, nil)
+	cp, err := checkpoint.Open(t.Context(), disk, []checkpoint.Store{{}}, &checkpoint.Options{Layout: layout})
 	must(t, err)
 	defer cp.Close(t.Context())
 	batch, err := cp.Begin(t.Context(), func(context.Context, checkpoint.PlanInput) ([]string, error) { return []string{end}, nil })

@@ -137,6 +137,44 @@ var safeguards = []safeguard{
 		"fuzz/safeguards", "TestSSTOfAForkIsRefused",
 	},
 	{
+		"digest of a packed part", "stateengine/internal/storage/stored/part.go", never("digest != part.Digest"),
+		"fuzz/safeguards", "TestPartOfAForkIsRefused",
+	},
+	{
+		"checksum of a packed head", "stateengine/internal/format/pack/pack.go", never("xxh3.Hash(data[:sumAt]) != binary.LittleEndian.Uint64(data[sumAt:])"),
+		"fuzz/safeguards", "TestPartOfAForkWithItsDigestIsRefused",
+	},
+	{
+		"chain of packed attempts", "stateengine/internal/storage/stored/packindex.go", never("index.ID != of.ID"),
+		"stateengine/checkpoint", "TestTheChainCatchesTheCommitOfAFork",
+	},
+	{
+		"packed commits that a store needs", "stateengine/internal/engine/trim.go",
+		edit{"_ = passes.Wait()", "_ = passes.Wait(); if " + isRemoved + " { bases = nil }"},
+		"fuzz/safeguards", "TestCommitsBelowTheFloorStayForAStoreThatNeedsThem",
+	},
+	{
+		"read-back of a packed base snapshot", "stateengine/internal/storage/retain/packed.go", always("file == c.Seen.readBack"),
+		"stateengine/checkpoint", "TestADamagedSnapshotKeepsTheCommitsThatRebuildIt",
+	},
+	{
+		"epoch check after a packed commit's floor", "stateengine/checkpoint/packed.go",
+		edit{"parts, flooring.Wait)", "parts, func() { if !" + isRemoved + " { flooring.Wait() } })"},
+		"fuzz/safeguards", "TestTakeoverWhileTheFloorIsOnItsWayIsSeen",
+	},
+	{
+		"epoch check after a wait for a packed trim", "stateengine/checkpoint/trim.go", omit("c.epoch.Confirm(ctx, c.fsys, layout.CommitEntry(last.Number))"),
+		"fuzz/safeguards", "TestTakeoverWhileACommitWaitsForItsTrimIsSeen",
+	},
+	{
+		"epoch check before packed commits are deleted", "stateengine/internal/storage/fence/floor.go", omit("e.Check(ctx, fsys)"),
+		"stateengine/checkpoint", "TestAPackedWriterThatIsReplacedDeletesNothing",
+	},
+	{
+		"no reuse of SSTs after a packed snapshot", "stateengine/internal/engine/snapshotter/zip.go", never("last.File.Version < c.newestInline()"),
+		"fuzz/safeguards", "TestNoSSTIsReusedAcrossASnapshotInACommit",
+	},
+	{
 		"check of each change in a batch", "stateengine/checkpoint/batch.go", edit{"Watch(s.check)", "Watch(nil)"},
 		"stateengine/checkpoint", "TestEveryRowIsChecked",
 	},
