@@ -25,6 +25,8 @@ import (
 	"slices"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/holdfast/holdfast/stateengine/internal/engine/env"
 	"github.com/holdfast/holdfast/stateengine/internal/engine/load"
 	"github.com/holdfast/holdfast/stateengine/internal/engine/maintenance"
@@ -46,8 +48,9 @@ type DB struct {
 	loader    *load.Loader
 	scheduler *maintenance.Scheduler
 
-	givenBudget *working.Budget // which its views share, or nil
-	turns       env.Semaphore   // for loads and commits, which each hold a few descriptors
+	givenBudget *working.Budget     // which its views share, or nil
+	turns       env.Semaphore       // for loads and commits, which each hold a few descriptors
+	replays     *semaphore.Weighted // the versions that loads are going through
 	scrubbed    scrub.Totals
 
 	mu     sync.Mutex
@@ -62,6 +65,7 @@ func Open(fsys *vfs.FS, engine kv.Engine, settings env.Settings) (_ *DB, err err
 		turns: make(env.Semaphore, descriptors.AtOnce(math.MaxInt32, 16)),
 	}
 	settings.Budget = cmp.Or(settings.Budget, working.NewBudget(512<<20, 128<<20))
+	db.replays = semaphore.NewWeighted(versionsAtOnce(settings.Budget))
 	if db.env, err = env.New(fsys, settings); err != nil {
 		return nil, err
 	}

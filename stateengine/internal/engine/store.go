@@ -79,6 +79,11 @@ func (s *store) loadStored(ctx context.Context, ref layout.Ref, old *working.Cop
 	if err != nil {
 		return err
 	}
+	endReplay, err := s.db.beginReplay(ctx, ref)
+	if err != nil {
+		return err
+	}
+	defer endReplay()
 	request := load.Request{Ref: ref, History: stored, Scrubber: s.scrubber, Remote: remote, OnDownloaded: s.downloaded}
 	result, err := loader.CatchUp(ctx, request, old)
 	if errors.Is(err, load.ErrCannotCatchUp) {

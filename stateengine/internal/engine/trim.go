@@ -36,7 +36,7 @@ func (db *DB) Trim(ctx context.Context, t Trim) (needed int64, err error) {
 	bases, errs := make([]int64, len(t.Heads)), make([]error, len(t.Heads))
 	var snapshots retain.ReadBacks
 	var passes errgroup.Group
-	passes.SetLimit(db.scheduler.StoresAtOnce())
+	passes.SetLimit(min(db.scheduler.StoresAtOnce(), db.historiesAtOnce(t.Index.Version-t.Oldest)))
 	for i, head := range t.Heads {
 		s, err := db.store(head.Store)
 		if err != nil {

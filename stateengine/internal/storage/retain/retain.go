@@ -179,6 +179,10 @@ func (c *collector) findWindow(ctx context.Context, listing *history.Listing) (e
 func (c *collector) settle() {
 	c.SettledUntil = math.MaxInt64
 	versions := c.store.SnapshotVersions()
+	if c.Packed != nil {
+		// The newest frees nothing until it has a successor, and that brings a pass of its own.
+		versions = versions[:max(0, len(versions)-1)]
+	}
 	if next, _ := slices.BinarySearch(versions, c.Oldest+1); next < len(versions) {
 		c.SettledUntil = versions[next]
 	}

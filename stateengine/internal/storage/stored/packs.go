@@ -59,6 +59,9 @@ func NewPacks(workDir string) *Packs {
 // Add remembers a commit that the caller has written or read.
 func (p *Packs) Add(index *pack.Index) { p.remember(p.commit(index.Version), index, nil) }
 
+// Known returns the index of the commit that made a version, or nil. It makes no request.
+func (p *Packs) Known(version int64) *pack.Index { return p.known(p.commit(version)) }
+
 // ForgetBelow drops the commits that made older versions.
 func (p *Packs) ForgetBelow(version int64) {
 	p.mu.Lock()
