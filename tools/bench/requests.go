@@ -94,7 +94,7 @@ func (b *requestsBench) run(ctx context.Context) error {
 	return b.instance(ctx, b.restore)
 }
 
-// instance gives the checkpoint a DB of its own, so that closing takes no snapshot, as a crash would not.
+// instance ends as a crash would, with no last snapshot. That takes a DB which the checkpoint does not close.
 func (b *requestsBench) instance(ctx context.Context, phases ...func(context.Context, *checkpoint.Checkpoint) error) error {
 	opts, err := b.options()
 	if err != nil {
@@ -118,6 +118,7 @@ func (b *requestsBench) instance(ctx context.Context, phases ...func(context.Con
 	for i := 0; i < len(phases) && err == nil; i++ {
 		err = phases[i](ctx, cp)
 	}
+	db.PauseMaintenance()
 	return errors.Join(err, cp.Close(ctx), db.Close())
 }
 
@@ -161,21 +162,20 @@ func (b *requestsBench) count(ctx context.Context, cp *checkpoint.Checkpoint) er
 // runToLongestReplay stops at the worst moment for a restore, if that comes again within as many batches.
 func (b *requestsBench) runToLongestReplay(ctx context.Context, cp *checkpoint.Checkpoint) error {
 	r := &b.result
-	for left := r.Batches; ; left-- {
-		r.RestoreReplayed = cp.DB().Metrics().SnapshotLag
-		if r.RestoreReplayed >= r.MostReplayed || left == 0 {
-			return nil
-		}
+	for left := r.Batches; left > 0 && cp.DB().Metrics().SnapshotLag < r.MostReplayed; left-- {
 		if err := b.batch(ctx, cp); err != nil {
 			return err
 		}
 	}
+	return nil
 }
 
 func (b *requestsBench) restore(ctx context.Context, cp *checkpoint.Checkpoint) error {
 	err := cp.Preload(ctx)
-	asked := cp.DB().Metrics().Requests
-	b.result.RestoreObjects, b.result.RestoreRequests = b.tally.objectsRead(), asked.Put+asked.List+asked.Get+asked.Head+asked.Delete
+	r, metrics := &b.result, cp.DB().Metrics()
+	asked := metrics.Requests
+	r.RestoreReplayed, r.RestoreObjects = metrics.SnapshotLag, b.tally.objectsRead()
+	r.RestoreRequests = asked.Put+asked.List+asked.Get+asked.Head+asked.Delete
 	return err
 }
 
