@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/holdfast/holdfast/internal/limit"
+	"github.com/holdfast/holdfast/stateengine/internal/format"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/stateengine/internal/storage/fence"
 	"github.com/holdfast/holdfast/stateengine/internal/storage/stored"
@@ -69,6 +70,8 @@ func ReadAll(ctx context.Context, fsys *vfs.FS, listed Listed) (c Contents, faul
 		return c, nil, err
 	}
 
+	c.failCutCommits()
+
 	// The metadata file may have no checksum, and our entries have.
 	if id := c.agreedQueryID(); c.QueryID != "" && id != "" && id != c.QueryID {
 		metadataErr = stored.Corruptf(layout.Metadata, "its query id is %s, and every log entry has %s", c.QueryID, id)
@@ -88,6 +91,20 @@ func ReadAll(ctx context.Context, fsys *vfs.FS, listed Listed) (c Contents, faul
 	}
 	c.Sparse, c.skipped = !listed.State && c.findSparse(), c.findSkipped()
 	return c, faults, nil
+}
+
+// failCutCommits finds each packed commit that is cut to "v1", which Spark takes for a whole entry.
+// Beside an entry of ours, it would have written format v2.
+func (c *Contents) failCutCommits() {
+	if len(c.Marks()) == 0 {
+		return
+	}
+	cut := stored.Digest([]byte("v1"))
+	for i, e := range c.Commits {
+		if e.Value != nil && e.Value.Digest == cut {
+			c.Commits[i] = e.failed(format.Malformedf("it ends within its version line"))
+		}
+	}
 }
 
 func (c *Contents) noteEdits(name string, data []byte, parseErr error) {

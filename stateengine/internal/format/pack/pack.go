@@ -42,7 +42,9 @@ const (
 // that no single flaw makes one pass for an entry of Spark's, or of a newer version.
 func Is(start []byte) bool {
 	hasNotice := len(start) >= PreambleSize && string(start[len(versionLine):PreambleSize]) == notice
-	return hasNotice || bytes.HasPrefix(start, []byte(versionLine))
+	// A file that is cut to "v10" is no entry of version 10, which would have more lines.
+	isCutInVersion := len(start) > len("v1") && bytes.HasPrefix([]byte(versionLine), start)
+	return hasNotice || isCutInVersion || bytes.HasPrefix(start, []byte(versionLine))
 }
 
 // ReadHead returns the head of a file that has so many bytes, and leaves r at its first
