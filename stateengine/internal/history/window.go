@@ -168,15 +168,18 @@ func (s *Store) MayHaveExpired(version, retained, rewoundTo int64) bool {
 		return false
 	}
 	var newer []int64
-	for _, file := range s.Files {
+	from, _ := slices.BinarySearchFunc(s.Files, layout.File{Version: version + 1}, compareFiles)
+	for _, file := range s.Files[from:] {
+		if len(newer) >= snapshotsKept {
+			break
+		}
 		// Where no lineage was read, either attempt at a version may be the one that counted.
 		_, known := s.committed[file.Version]
 		mayCount := s.IsCommitted(file) || (!known && file.Version < retained)
-		if file.Kind.IsSnapshot() && file.Version > version && mayCount {
+		if file.Kind.IsSnapshot() && mayCount && !slices.Contains(newer, file.Version) {
 			newer = append(newer, file.Version)
 		}
 	}
-	newer = slices.Compact(newer)
 	if len(newer) == 0 || newer[0] > retained {
 		return false
 	}
