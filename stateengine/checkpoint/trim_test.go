@@ -7,10 +7,24 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/uuid"
+
 	"github.com/holdfast/holdfast/backends/mem"
+	"github.com/holdfast/holdfast/stateengine/internal/layout"
 	"github.com/holdfast/holdfast/vfs"
 	"github.com/holdfast/holdfast/vfs/faultfs"
 )
+
+func TestATrimRemovesThePinOfAStoreThatHasNoOtherFile(t *testing.T) {
+	disk := mem.New(nil)
+	w := open(t, disk, small()).run(2)
+	pin := layout.File{Version: 1, ID: uuid.NewString(), Kind: layout.Pin}.In(layout.Pins("state/0/0"))
+	must(t, disk.WriteFile(t.Context(), pin, nil))
+	w.run(12)
+	if left := files(t, disk, layout.AllPins); len(left) > 0 {
+		t.Errorf("retention has left %q", left)
+	}
+}
 
 // The first writer remembers commits that its successor's trim has removed.
 func TestATrimThatIsOvertakenClaimsNoDamage(t *testing.T) {

@@ -26,7 +26,7 @@ type Trim struct {
 }
 
 // Trim deletes each store's own garbage, and returns the oldest version that any store
-// still needs. One listing shows which have files, so that a store which lies wholly
+// still needs. Two listings show which have files, so that a store which lies wholly
 // in the commits costs no request of its own.
 func (db *DB) Trim(ctx context.Context, t Trim) (needed int64, err error) {
 	newestFiles, err := db.newestFiles(ctx)
@@ -59,9 +59,19 @@ func (db *DB) Trim(ctx context.Context, t Trim) (needed int64, err error) {
 	return slices.Min(append(bases, t.KeepFrom)), errors.Join(errs...)
 }
 
-// newestFiles returns, for each store that has any file, the newest version that has one.
+// newestFiles returns, for each store that has any file, the newest version that has one. A pin
+// counts, since it is all that is left of a snapshot whose writer died before any upload.
 func (db *DB) newestFiles(ctx context.Context) (map[string]int64, error) {
 	newest := map[string]int64{}
+	for info, err := range db.env.Files.Bare.List(ctx, layout.AllPins, &vfs.ListOptions{Recursive: true}) {
+		if err != nil {
+			return nil, err
+		}
+		if store, pin, ok := layout.ParsePin(info.Name); ok {
+			dir := store.String()
+			newest[dir] = max(newest[dir], pin.Version)
+		}
+	}
 	for info, err := range db.env.Files.Bare.List(ctx, layout.State, &vfs.ListOptions{Recursive: true}) {
 		if err != nil {
 			return nil, err
