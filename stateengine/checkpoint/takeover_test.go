@@ -184,7 +184,7 @@ func TestNewCheckpointThatIsFencedAtItsMetadataDoesNotOpen(t *testing.T) {
 func TestFolderWithOnlyAFloorIsNoNewCheckpoint(t *testing.T) {
 	disk, ctx := mem.New(nil), t.Context()
 	must(t, open(t, disk, small()).run(12).Close(ctx))
-	for _, name := range []string{layout.Metadata, layout.Offsets, layout.Commits, layout.State} {
+	for _, name := range []string{layout.Metadata, layout.Offsets, layout.Commits, layout.State, layout.Schemas} {
 		must(t, disk.RemoveAll(ctx, name))
 	}
 	_, err := tryOpen(t, disk, oneStore, small())
