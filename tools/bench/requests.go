@@ -175,7 +175,7 @@ func (b *requestsBench) restore(ctx context.Context, cp *checkpoint.Checkpoint) 
 	r, metrics := &b.result, cp.DB().Metrics()
 	asked := metrics.Requests
 	r.RestoreReplayed, r.RestoreObjects = metrics.SnapshotLag, b.tally.objectsRead()
-	r.RestoreRequests = asked.Put+asked.List+asked.Get+asked.Head+asked.Delete
+	r.RestoreRequests = asked.Put + asked.List + asked.Get + asked.Head + asked.Delete
 	return err
 }
 
