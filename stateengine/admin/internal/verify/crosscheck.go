@@ -26,9 +26,12 @@ func (s *Store) crossCheck(ctx context.Context) {
 		case s.History.IsFirst(v.Version):
 			from = stretch{logs: []*File{log}, whole: true}
 		default:
-			from = stretch{from.base, append(slices.Clip(from.logs), log), from.whole && previous == v.Version-1}
+			from = stretch{from.base, append(from.logs, log), from.whole && previous == v.Version-1}
 		}
 		previous = v.Version
+		if len(v.Snapshots) == 0 {
+			continue
+		}
 		for _, snap := range v.Snapshots {
 			if !snap.hasRows() {
 				continue
