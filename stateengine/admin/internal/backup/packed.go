@@ -43,24 +43,26 @@ func (w withFloor) List(ctx context.Context, dir string, opts vfs.ListOptions) i
 	}
 }
 
-// addCommits takes the batch's own commit, and each that has a part which is taken. A commit comes
-// whole, so a store has parts from before its route too. Its workers' changelogs come with those.
+// addCommits takes the batch's own commit, each that has a part which is taken, and the sound ones
+// between. A commit comes whole, so a store has parts from before its route too.
 func (r *router) addCommits(stores []*verify.Store) {
 	r.commits[r.Batch.Number+1] = true
-	versions := slices.Sorted(maps.Keys(r.commits))
+	for version := slices.Min(slices.Collect(maps.Keys(r.commits))); version <= r.Batch.Number; version++ {
+		if r.Inventory.PackedCommit(version) != nil && !r.flawed[layout.CommitOf(version)] {
+			r.commits[version] = true
+		}
+	}
+	isTaken := func(version int64) bool { return r.commits[version] }
 	repacked := map[int64]bool{}
 	for _, s := range stores {
+		stranded := s.StrandedPart(r.starts[s.ID], isTaken)
 		for _, f := range s.Files {
-			switch usable := r.isUsable(s, f); {
-			case f.Version < versions[0]:
-			case f.Part && !usable:
+			if f == stranded || (f.Part && !r.isUsable(s, f)) {
 				r.flawed[f.Name], repacked[f.Version] = true, true
-			case !f.Part && usable && f.Committed && f.Kind == layout.Changelog:
-				r.add(f.Name, true)
 			}
 		}
 	}
-	for _, version := range versions {
+	for _, version := range slices.Sorted(maps.Keys(r.commits)) {
 		name := layout.CommitOf(version)
 		if !repacked[version] && !r.flawed[name] {
 			r.add(name, false)

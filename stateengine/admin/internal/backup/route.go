@@ -39,10 +39,12 @@ type router struct {
 	files  []stateFile
 	// commits has the versions of which some part is taken.
 	commits map[int64]bool
+	// starts has the oldest version that is taken of each store.
+	starts map[layout.StoreID]int64
 }
 
 func (c *copier) route(result *verify.Result, flawed map[string]bool) ([]stateFile, error) {
-	r := &router{Source: Source{result.Inventory, c.Batch}, flawed: flawed, commits: map[int64]bool{}}
+	r := &router{Source: Source{result.Inventory, c.Batch}, flawed: flawed, commits: map[int64]bool{}, starts: map[layout.StoreID]int64{}}
 	verdicts := map[layout.StoreID]*verify.Store{}
 	for _, s := range result.Stores {
 		verdicts[s.ID] = s
@@ -51,7 +53,7 @@ func (c *copier) route(result *verify.Result, flawed map[string]bool) ([]stateFi
 		for _, ref := range store.Refs {
 			s := cmp.Or(verdicts[ref.Store], &verify.Store{})
 			if !r.addStore(s, ref) {
-				cause := cmp.Or(verify.FirstDamage(damageUpTo(s, ref.Version)), stored.Corruptf(ref.Store.String(), "its files are missing"))
+				cause := cmp.Or(verify.FirstDamage(damageUpTo(result, s, ref.Version)), stored.Corruptf(ref.Store.String(), "its files are missing"))
 				return nil, fmt.Errorf("batch %d cannot be copied: %w", r.Batch.Number, cause)
 			}
 		}
@@ -69,11 +71,18 @@ func (c *copier) route(result *verify.Result, flawed map[string]bool) ([]stateFi
 }
 
 // damageUpTo returns a store's findings that can bear on a version, newest first.
-func damageUpTo(s *verify.Store, version int64) []verify.Finding {
+func damageUpTo(result *verify.Result, s *verify.Store, version int64) []verify.Finding {
 	findings := slices.DeleteFunc(slices.Clone(s.Findings), func(f verify.Finding) bool { return inventory.CoveredBy(f.Path).Version > version })
 	slices.SortStableFunc(findings, func(a, b verify.Finding) int {
 		return cmp.Compare(inventory.CoveredBy(b.Path).Version, inventory.CoveredBy(a.Path).Version)
 	})
+	// A part that is missing is the fault of its whole commit, of which the verdict says more.
+	for i, f := range findings {
+		blamesCommit := func(other verify.Finding) bool { return other.Path == f.File() && other.Severity == verify.Error }
+		if at := slices.IndexFunc(result.Findings, blamesCommit); at >= 0 && f.InCommit && f.Code == verify.Missing {
+			findings[i] = result.Findings[at]
+		}
+	}
 	return findings
 }
 
@@ -92,6 +101,7 @@ func (r *router) addStore(s *verify.Store, ref layout.Ref) bool {
 		}
 		start = min(start, from)
 	}
+	r.starts[ref.Store] = start
 	var lineage []history.Attempt
 	for version := start; version <= ref.Version; version++ {
 		v := s.Versions[version]

@@ -96,7 +96,7 @@ func (c *secondCopy) entryFits(own *inventory.Inventory, name string) bool {
 		// Its parts may be damaged under a sound head, and stores load from below the floor.
 		// Whether it is the commit that the next one follows shows in the verdict afterwards.
 		if ours := own.PackedCommit(batch + 1); ours != nil {
-			return ours.Digest == theirs.Digest || !isFollowed(own, ours)
+			return ours.Digest == theirs.Digest || !isInChain(own, ours)
 		} else if batch < own.Floor {
 			return true
 		}
@@ -115,10 +115,13 @@ func (c *secondCopy) entryFits(own *inventory.Inventory, name string) bool {
 	return max(planned, c.shared) >= newestBatch(own)
 }
 
-// isFollowed reports whether a packed commit is the newest, or the one that the next names.
-func isFollowed(s *inventory.Inventory, commit *batchlog.Commit) bool {
-	next := s.PackedCommit(commit.Pack.Version + 1)
-	return next == nil || next.Holdfast.Previous == commit.Digest
+// isInChain reports whether the next packed commit names this one or, if there is none, this one names the one before.
+func isInChain(s *inventory.Inventory, commit *batchlog.Commit) bool {
+	if next := s.PackedCommit(commit.Pack.Version + 1); next != nil {
+		return next.Holdfast.Previous == commit.Digest
+	}
+	before := s.PackedCommit(commit.Pack.Version - 1)
+	return before == nil || before.Digest == commit.Holdfast.Previous
 }
 
 // provesItself reports whether an entry is one of ours, and passes its own checksum.

@@ -8,7 +8,6 @@ import (
 
 	"github.com/holdfast/holdfast/stateengine/admin/internal/journal"
 	"github.com/holdfast/holdfast/stateengine/admin/internal/verify"
-	"github.com/holdfast/holdfast/stateengine/internal/history"
 	"github.com/holdfast/holdfast/stateengine/internal/layout"
 )
 
@@ -67,12 +66,27 @@ func (p *planner) oldestCommit() (oldest int64) {
 	return oldest
 }
 
+// losesEarlierParts reports whether the plan takes a commit that a store's older files lead on through.
+func (p *planner) losesEarlierParts(store *verify.Store) bool {
+	return slices.ContainsFunc(store.Files, func(f *verify.File) bool {
+		return f.Part && f.Version <= p.last+1 && p.quarantine[layout.CommitOf(f.Version)]
+	})
+}
+
+func (p *planner) commitStays(version int64) bool {
+	return p.inv.PackedCommit(version) != nil && !p.quarantine[layout.CommitOf(version)]
+}
+
 // repackCommits writes again each commit that stays, and has a part or some bytes that must not.
 func (p *planner) repackCommits(ctx context.Context) error {
 	goes, versions := map[string]bool{}, map[int64]bool{}
 	for _, store := range p.verdict.Stores {
-		for _, part := range p.partsToDrop(store) {
-			goes[part.Name], versions[part.Version] = true, true
+		stranded := store.StrandedPart(p.baseOf(store), p.commitStays)
+		for _, f := range store.Files {
+			isInTheWay := f.Bad || f == stranded // any other that is only too old can stay
+			if f.Part && isInTheWay && p.quarantine[f.Name] {
+				goes[f.Name], versions[f.Version] = true, true
+			}
 		}
 	}
 	for _, f := range p.verdict.Findings {
@@ -101,28 +115,4 @@ func (p *planner) repackCommits(ctx context.Context) error {
 		p.put = append(p.put, file)
 	}
 	return nil
-}
-
-// partsToDrop returns a store's damaged parts. Those that are only too old can stay, unless
-// a worker's changelog among them goes. Then so does the newest, and the history starts after it.
-func (p *planner) partsToDrop(store *verify.Store) (parts []*verify.File) {
-	var newestTooOld *verify.File
-	for _, f := range store.Files {
-		switch {
-		case !f.Part || !p.quarantine[f.Name]:
-		case f.Bad:
-			parts = append(parts, f)
-		case f.Kind == layout.Changelog && f.Version <= p.last+1:
-			newestTooOld = f
-		}
-	}
-	if newestTooOld == nil {
-		return parts
-	}
-	for version, v := range store.Versions {
-		if version < p.baseOf(store) && v.Digest != "" && !history.IsPacked(v.Attempt) {
-			return append(parts, newestTooOld)
-		}
-	}
-	return parts
 }

@@ -50,7 +50,8 @@ func (p *planner) firstWithSoundState() (first int64) {
 func (p *planner) repairStore(store *verify.Store) {
 	earlier := len(p.details.Rebuild)
 	var keepFrom int64
-	if slices.ContainsFunc(p.storeErrors(store), func(f verify.Finding) bool { return costsHistory(store, f) }) {
+	isBroken := slices.ContainsFunc(p.storeErrors(store), func(f verify.Finding) bool { return costsHistory(store, f) })
+	if isBroken || p.losesEarlierParts(store) {
 		keepFrom = p.baseOf(store)
 	}
 	for _, f := range store.History.Files {

@@ -73,10 +73,26 @@ func (v *view) checkChain() {
 		}
 	}
 	for _, e := range v.Commits {
-		if e.Counts() {
+		switch {
+		case !e.Counts():
+		case v.isOutvoted(e.Mark):
+			v.add(newFinding(Error, WrongFile, e.Name, "it does not follow %s, as %s does", layout.CommitEntry(e.Batch-1), layout.OffsetsEntry(e.Batch)))
+		default:
 			check(e.Name, e.Mark)
 		}
 	}
+}
+
+// isOutvoted reports whether a commit follows another commit than the stored one, which its batch's offsets follow.
+func (v *view) isOutvoted(commit *batchlog.Mark) bool {
+	if commit == nil || commit.Previous == "" {
+		return false
+	}
+	before, offsets := v.Commits.Value(commit.Batch-1), v.Offsets.Value(commit.Batch)
+	if before == nil || offsets == nil || offsets.Holdfast == nil {
+		return false
+	}
+	return offsets.Holdfast.Previous == before.Digest && commit.Previous != before.Digest
 }
 
 const lacksJSON = "its line of JSON is empty, as only a continuous trigger leaves it, which keeps no state"
@@ -97,7 +113,9 @@ func (v *view) checkBatches() {
 		}
 		// A wrong count in the offsets would make the commit's ids seem wrong.
 		soundOffsets := b.Offsets != nil && !v.faulty(layout.OffsetsEntry(b.Number))
-		if corrupt, ok := errors.AsType[*vfs.CorruptError](b.Err); ok && soundOffsets {
+		// And a commit that the chain disowns would make the offsets seem wrong.
+		isDisowned := v.Rules.Digests && v.faulty(layout.CommitEntry(b.Number))
+		if corrupt, ok := errors.AsType[*vfs.CorruptError](b.Err); ok && soundOffsets && !isDisowned {
 			v.add(findingOf(corrupt.Name, corrupt))
 		}
 	}

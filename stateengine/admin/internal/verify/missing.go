@@ -103,22 +103,26 @@ func (s *Store) findMissingUnretained(first, start int64) {
 	spare := s.History.ListedWindow(math.MaxInt64).Base
 	// Older files may have landed late. A snapshot with its changelog shows that they have not.
 	anchored := false
+	// A part may be there only for another store's sake, so it does not vouch for a worker's files.
+	anchoredInFolder := false
 	for _, v := range s.versions {
 		followsStart := start > 0 && v.Version > start
 		followsSpare := s.rules.KeepsSpare && anchored && v.Version > spare
 		hasNoFile := v.Changelog == nil && len(v.Snapshots) == 0
-		lost := (followsStart || followsSpare) && v.Version < first && hasNoFile
+		log := s.fileOf(v.Version, logKind)
+		wasKept := anchoredInFolder || history.IsPacked(v.Attempt) || s.leftSidecar(log)
+		lost := (followsStart || (followsSpare && wasKept)) && v.Version < first && hasNoFile
 
 		// The history starts after a gap in the commits, once that is repaired.
 		inGap := v.Version > first && s.view.batch(v.Version-1) == nil
-		log := s.fileOf(v.Version, logKind)
 		sidecarShowsLoss := (v.Version == start || inGap) && s.leftSidecar(log)
 
 		if lost || sidecarShowsLoss {
 			s.missing(v.Version, log, "the file is missing")
 		}
-		if !anchored && v.Changelog != nil && len(v.Snapshots) > 0 {
-			anchored = !s.mayHaveExpired(v.Version)
+		isAnchor := !anchoredInFolder && v.Changelog != nil && len(v.Snapshots) > 0 && !s.mayHaveExpired(v.Version)
+		if isAnchor {
+			anchored, anchoredInFolder = true, !v.Snapshots[0].Part
 		}
 	}
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path"
+	"slices"
 
 	"github.com/holdfast/holdfast/stateengine/internal/format/changelog"
 	"github.com/holdfast/holdfast/stateengine/internal/history"
@@ -32,6 +34,20 @@ func (v *view) checkPackedCommits() {
 			v.halfEdits = append(v.halfEdits, wrongSize.fixedBy(Repack))
 		}
 	}
+}
+
+// findStrangers notes the commits below the floor that the next does not follow, unless they have a finding.
+// That is no damage if no store needs one: a stalled writer's can land once retention has freed its name.
+func (v *view) findStrangers(found []Finding) (findings []Finding) {
+	for _, commit := range v.PackedCommits() {
+		name, next := layout.CommitOf(commit.Pack.Version), v.PackedCommit(commit.Pack.Version+1)
+		isStranger := commit.Holdfast.Batch < v.Floor && next != nil && next.Holdfast.Previous != commit.Digest
+		isBlamed := func(f Finding) bool { return f.File() == name }
+		if isStranger && !slices.ContainsFunc(found, isBlamed) {
+			findings = append(findings, newFinding(Info, OtherAttempt, name, "it is not the commit that the next one follows, and no store needs it; harmless"))
+		}
+	}
+	return findings
 }
 
 // readCommitsAhead fetches the small parts of all the stores, which each store would otherwise wait for in turn.
@@ -94,24 +110,49 @@ func (s *Store) isPacked(version int64) bool {
 	return v != nil && history.IsPacked(v.Attempt)
 }
 
-// ofCheckpoint returns a store's findings for the verdict on the whole. There, a part that
-// is missing with all of its commit is a fault of that commit, however many stores miss it.
-func (s *Store) ofCheckpoint(v *view) (findings []Finding) {
-	for _, f := range s.Findings {
-		if !f.InCommit || f.Code != Missing {
-			findings = append(findings, f)
-			continue
-		}
-		name := f.File()
-		switch commit := v.PackedCommit(f.Version); {
-		case v.faulty(name):
-		case commit == nil:
-			findings = append(findings, newFinding(Error, Missing, name, "the file is missing, and stores load from it").costing(f.Cost))
-		case commit.Pack.ID != s.Versions[f.Version].ID:
-			findings = append(findings, newFinding(Error, WrongFile, name, "it is not the commit that the next one follows").costing(f.Cost))
-		default:
-			findings = append(findings, f)
+// StrandedPart returns the store's newest changelog that a commit which does not stay cuts off from
+// the version that the store starts at, or nil. Unless it is set aside, that gap passes for a loss.
+//
+//	version        17        18        19        20
+//	its commit     stays     stays     goes      stays     the older two for another store
+//	this store     spare     stranded            start
+func (s *Store) StrandedPart(start int64, stays func(version int64) bool) *File {
+	gap := start
+	for gap > 0 && stays(gap) {
+		gap--
+	}
+	for _, f := range slices.Backward(s.Files) {
+		if f.Part && f.Kind == layout.Changelog && f.Version < gap && stays(f.Version) {
+			return f
 		}
 	}
-	return findings
+	return nil
+}
+
+// findingsOf returns the stores' findings for the verdict on the whole. There, a part that
+// is missing with all of its commit is one fault of that commit, however many stores miss it.
+func (v *view) findingsOf(stores []*Store) (findings []Finding) {
+	ofCommits := map[string]Finding{}
+	for _, s := range stores {
+		for _, f := range s.Findings {
+			if !f.InCommit || f.Code != Missing {
+				findings = append(findings, f)
+				continue
+			}
+			name := f.File()
+			earlier, isKnown := ofCommits[name]
+			switch commit := v.PackedCommit(f.Version); {
+			case v.faulty(name):
+			case isKnown && earlier.Cost != costsNothing: // it is harmless only if it is so to every store
+			case commit == nil:
+				ofCommits[name] = newFinding(Error, Missing, name, "the file is missing, and stores load from it").costing(f.Cost)
+			case commit.Pack.ID != s.Versions[f.Version].ID:
+				ofCommits[name] = newFinding(Error, WrongFile, name, "it is not the commit that the next one follows").costing(f.Cost)
+			default:
+				f.Message = "a repair or a copy has left them out, as damaged"
+				findings = append(findings, f)
+			}
+		}
+	}
+	return slices.AppendSeq(findings, maps.Values(ofCommits))
 }

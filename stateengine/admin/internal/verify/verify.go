@@ -81,13 +81,14 @@ func Run(ctx context.Context, fsys *vfs.FS, opts Options) (*Result, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	for _, store := range result.Stores {
-		result.Findings = append(result.Findings, store.ofCheckpoint(r.newest)...)
-	}
+	result.Findings = r.newest.findingsOf(result.Stores)
 	for _, f := range slices.Concat(v.findings, r.checkRest(ctx, v)) {
 		if r.reports(f.Path) {
 			result.Findings = append(result.Findings, f)
 		}
+	}
+	if len(ids) == len(result.StoreIDs) && !r.StoresOnly { // any store may need one
+		result.Findings = append(result.Findings, v.findStrangers(result.Findings)...)
 	}
 	for _, f := range v.Files {
 		if isSmall(f.Class) && r.reports(f.Name) {

@@ -77,6 +77,8 @@ func (s *Store) weigh(f *File, finding Finding, start int64) Finding {
 	return finding
 }
 
+const costsNothing = "nothing is lost: other files give the same state"
+
 // cost names the retained versions, from one on, that do not load.
 func (s *Store) cost(from int64) string {
 	var first, last int64
@@ -90,7 +92,7 @@ func (s *Store) cost(from int64) string {
 		first, last = cmp.Or(first, r.Version), r.Version
 	}
 	if first == 0 {
-		return "nothing is lost: other files give the same state"
+		return costsNothing
 	}
 	where := fmt.Sprintf("operator %d, partition %d", s.ID.Operator, s.ID.Partition)
 	if s.ID.Name != "" {
