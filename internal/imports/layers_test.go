@@ -44,7 +44,7 @@ var layers = []struct{ job, folder, packages string }{
 	{"commands that change", admin, "gc heal backup repair edit rewrite"},
 	{"the commands' API", "stateengine/admin", "."},
 
-	{"for tests", admin, "damagetest hostile"},
+	{"for tests", admin, "damagetest hostile packedtest"},
 	{"for tests of a backend, and of a job", ".", "conformance stateengine/stream/streamtest"},
 }
 

@@ -77,7 +77,11 @@ func starts(t *testing.T, each func(t *testing.T, start *vfs.FS, n int)) {
 		return fsys
 	}
 	t.Run("default provider, down", func(t *testing.T) { each(t, small(t, "map-groups", 3), 2) })
-	t.Run("ours, down", func(t *testing.T) { each(t, runShop(t, mem.New(nil), checkpoint.Options{Partitions: 2}, 1), 1) })
+	for _, l := range []checkpoint.Layout{checkpoint.Spark, checkpoint.Packed} {
+		t.Run("ours, down, "+string(l), func(t *testing.T) {
+			each(t, runShop(t, mem.New(nil), checkpoint.Options{Layout: l, Partitions: 2}, 1), 1)
+		})
+	}
 	if rocksdb.Available() && !testing.Short() {
 		t.Run("RocksDB in format v2, up", func(t *testing.T) { each(t, small(t, "tws-state-v2", 1), 2) })
 	}

@@ -93,12 +93,18 @@ func runShop(t *testing.T, fsys *vfs.FS, opts checkpoint.Options, batches int) *
 }
 
 func TestOurTypedStateOnEitherEngine(t *testing.T) {
+	for _, l := range []checkpoint.Layout{checkpoint.Spark, checkpoint.Packed} {
+		t.Run(string(l), func(t *testing.T) { repartitionTypedState(t, l) })
+	}
+}
+
+func repartitionTypedState(t *testing.T, l checkpoint.Layout) {
 	writers, runner := []stateengine.Engine{{}, engine()}, engine()
 	if testing.Short() {
 		writers, runner = writers[:1], writers[0]
 	}
 	for _, writer := range writers {
-		opts := checkpoint.Options{Partitions: 3, KeepBatches: 3, Options: stateengine.Options{Engine: runner, SnapshotEvery: 2}}
+		opts := checkpoint.Options{Layout: l, Partitions: 3, KeepBatches: 3, Options: stateengine.Options{Engine: runner, SnapshotEvery: 2}}
 		fsys := runShop(t, mem.New(nil), opts, 8)
 		for _, opts.Partitions = range []int{4, 2} {
 			rows, dst := rowsOf(t, fsys), mem.New(nil)
