@@ -134,6 +134,11 @@ func (s *Store) shouldHaveChangelog(v *Version, name string) bool {
 	if s.leftSidecar(name) || (v.Version == 1 && loggedAfter) {
 		return true
 	}
+	before := s.Versions[v.Version-1]
+	followsPart := before != nil && before.Changelog != nil && before.Changelog.Part
+	if followsPart && !s.isPacked(v.Version) {
+		return false // that part may be there only for another store's sake, where a repair has ended the history
+	}
 	newest := v.Version == s.required[len(s.required)-1].Version
 	alwaysLogs := s.rules.AlwaysLogs || v.Snapshots[0].Kind == layout.Snapshot // as Spark's default provider does
 	return loggedBefore && (alwaysLogs || loggedAfter || newest)
