@@ -292,6 +292,29 @@ func TestAnEditKeepsTheCommitsParts(t *testing.T) {
 	}
 }
 
+func TestADamagedPartOfADroppedPartitionIsAWarning(t *testing.T) {
+	needEngine(t, rocksdb.Engine())
+	fsys := small.written(t, last).Mount(t)
+	dt.Must(t, repartitioning(1)(t.Context(), fsys, nil))
+	files, flips := dt.Read(t, fsys), 0
+	for _, batch := range retained(t, fsys) {
+		slot, _ := indexOf(t, files, batch).Slot(layout.StoreID{Partition: 1})
+		if name := layout.CommitEntry(batch); slot.Changelog.Size > 0 {
+			files[name] = flipped(files[name], slot.Changelog.Offset)
+			flips++
+			if report := dt.WantSound(t, files.Mount(t), last+1); !dt.Has(report, "warning checksum-mismatch "+name) || report.Remedy == nil {
+				t.Errorf("verify offers %+v: %s", report.Remedy, dt.Spell(report))
+			}
+		}
+	}
+	if flips == 0 {
+		t.Fatal("the partition has no part")
+	}
+	fsys = files.Mount(t)
+	dt.Must(t, repairing(nil)(t.Context(), fsys, nil))
+	wantClean(t, fsys, last+1, small.model(last))
+}
+
 func TestNoChangeStartsFromADamagedPart(t *testing.T) {
 	needEngine(t, rocksdb.Engine())
 	damaged := small.written(t, last)

@@ -105,13 +105,16 @@ func (w *walk) rewind(t *testing.T) string {
 func (w *walk) damage(t *testing.T) string {
 	files := dt.Read(t, w.fsys)
 	commits := commitsOf(files)
-	name := layout.CommitEntry(commits[w.IntN(len(commits))])
+	batch := commits[w.IntN(len(commits))]
+	name, headSize := layout.CommitEntry(batch), indexOf(t, files, batch).HeadSize()
 	at := w.Int64N(int64(len(files[name])))
 	files[name] = flipped(files[name], at)
 	damaged := files.Mount(t)
 	report := dt.Verify(t, damaged)
 	did := fmt.Sprintf("flipped byte %d of %s: %s", at, name, dt.Spell(report))
 	switch remedy := report.Remedy; {
+	case !dt.Has(report, "* * "+name) && batch < retained(t, w.fsys)[0] && at >= headSize:
+		w.fsys = damaged // the part is of no store's history any longer, as the later steps must bear out
 	case !dt.Has(report, "* * "+name):
 		t.Fatal("unseen: ", did)
 	case remedy == nil || remedy.Possible != (report.LoadableBatch != nil):

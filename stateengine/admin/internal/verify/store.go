@@ -83,7 +83,9 @@ func (r *run) newStore(v *view, id layout.StoreID, remembered memory) *Store {
 		run: r, view: v, rules: v.Rules, retained: v.retainedVersions(id), roots: v.Roots(id),
 		files: map[layout.File]*File{}, memory: remembered,
 	}
-	s.required = slices.DeleteFunc(slices.Clone(s.retained), func(r retainedVersion) bool { return r.Version <= v.recounted })
+	if i := slices.IndexFunc(s.retained, func(r retainedVersion) bool { return r.Version > v.recounted }); i >= 0 {
+		s.required = s.retained[i:]
+	}
 	s.RowChecksums = slices.ContainsFunc(s.retained, func(r retainedVersion) bool { return r.RowChecksums })
 	s.NoCommas = slices.ContainsFunc(s.retained, func(r retainedVersion) bool { return r.NoCommas })
 	return s

@@ -37,9 +37,26 @@ func (s *Store) reportFiles() {
 	s.checkGlobal()
 	s.noteGarbage()
 	if len(s.retained) > 0 && len(s.required) == 0 {
-		s.Findings = slices.DeleteFunc(s.Findings, func(f Finding) bool { return !f.Unchecked() })
-		s.add(newFinding(Info, Leftover, s.Dir, "a repartition has dropped this partition, and no batch since needs it"))
+		s.excuseDropped()
 	}
+}
+
+// excuseDropped is for a partition that a repartition has dropped. Its damaged parts
+// are still told of, since they lie in commits that the other stores need.
+func (s *Store) excuseDropped() {
+	var kept []Finding
+	for _, f := range s.Findings {
+		switch {
+		case f.Unchecked():
+		case f.InCommit && f.Code == Checksum:
+			f.Severity, f.Cost = Warning, "no batch since the repartition needs it"
+		default:
+			continue
+		}
+		kept = append(kept, f)
+	}
+	s.Findings = kept
+	s.add(newFinding(Info, Leftover, s.Dir, "a repartition has dropped this partition, and no batch since needs it"))
 }
 
 func (f *File) allFindings() []Finding {
