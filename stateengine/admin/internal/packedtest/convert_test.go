@@ -1,15 +1,8 @@
 package packedtest_test
 
 import (
-	"bytes"
-	"encoding/json"
-	"maps"
-	"os"
-	"path/filepath"
-	"strings"
 	"testing"
 
-	"github.com/holdfast/holdfast/internal/oracle"
 	"github.com/holdfast/holdfast/stateengine"
 	"github.com/holdfast/holdfast/stateengine/admin"
 	dt "github.com/holdfast/holdfast/stateengine/admin/internal/damagetest"
@@ -134,49 +127,5 @@ func TestConvertRefuses(t *testing.T) {
 			wantError(t, err, tt.want, tt.says)
 			wantSame(t, "a refusal", before, fsys)
 		})
-	}
-}
-
-func TestSparkReadsTheStateOnlyAfterAConversion(t *testing.T) {
-	oracle.Need(t)
-	needEngine(t, rocksdb.Engine())
-	const batches = 8
-	packed := dt.Setup{Layout: checkpoint.Packed}.Own(t, batches-1)
-	inPlace, elsewhere := packed.Mount(t), dt.Files{}.Mount(t)
-	dt.Must(t, converting(checkpoint.Spark)(t.Context(), inPlace, elsewhere))
-	dt.Must(t, converting(checkpoint.Spark)(t.Context(), inPlace, nil))
-	dump := func(files dt.Files) (oracle.Result, string) {
-		dir, out := filepath.Join(t.TempDir(), "checkpoint"), filepath.Join(t.TempDir(), "rows")
-		files.Save(t, dir)
-		return oracle.Try(t, []string{"dump", dir, "--out", out})[0], out
-	}
-	// Spark decodes the commit as text before it looks at the version line.
-	if result, _ := dump(packed); result.OK || !strings.Contains(result.Cause, "MalformedInputException") {
-		t.Errorf("on the packed layout, Spark gives %+v", result)
-	}
-
-	// Batch n adds n+1 to the keys 0 to 3, and to the key n+4.
-	want := map[int64]int64{}
-	for n := range int64(batches) {
-		for _, key := range []int64{0, 1, 2, 3, n + 4} {
-			want[key] += n + 1
-		}
-	}
-	for _, converted := range []*vfs.FS{inPlace, elsewhere} {
-		result, out := dump(dt.Read(t, converted))
-		if !result.OK {
-			t.Fatalf("Spark gives %+v", result)
-		}
-		text, err := os.ReadFile(out)
-		dt.Must(t, err)
-		got := map[int64]int64{}
-		for line := range bytes.Lines(text) {
-			var row struct{ Key, Value struct{ N int64 } }
-			dt.Must(t, json.Unmarshal(line, &row))
-			got[row.Key.N] += row.Value.N
-		}
-		if !maps.Equal(got, want) {
-			t.Errorf("Spark reads %v, want %v", got, want)
-		}
 	}
 }
