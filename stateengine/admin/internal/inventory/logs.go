@@ -20,16 +20,23 @@ func (inv *Inventory) readLogs(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	// A listing whose commits have all been trimmed since must not pass for a checkpoint that has none.
-	listedCommits := len(inv.listed) > 0 && layout.IsUnder(inv.listed[0], layout.Commits)
-	if _, committed := inv.Commits.Newest(); committed || !listedCommits {
+	// A log whose listed entries have all been trimmed since must not pass for one that has none.
+	// Packed commits outlive their offsets, so either log can be the only one.
+	_, committed := inv.Commits.Newest()
+	_, planned := inv.Offsets.Newest()
+	lostCommits, lostOffsets := !committed && inv.hasListed(layout.Commits), !planned && inv.hasListed(layout.Offsets)
+	if !lostCommits && !lostOffsets {
 		return nil
 	}
 	moved, err := inv.Moved(ctx)
 	if moved {
-		return fmt.Errorf("%w: the query's retention deleted each commit before it could be read", vfs.ErrChanged)
+		return fmt.Errorf("%w: the query's retention deleted each entry of a log before it could be read", vfs.ErrChanged)
 	}
 	return err
+}
+
+func (inv *Inventory) hasListed(log string) bool {
+	return slices.ContainsFunc(inv.listed, func(name string) bool { return layout.IsUnder(name, log) })
 }
 
 // Moved reports whether a log entry has come or gone since the listing. If so a

@@ -97,5 +97,5 @@ func (s *Store) check(ctx context.Context) {
 
 // checkRest looks at the files that no batch needs. Nothing waits for a second listing to confirm these.
 func (r *run) checkRest(ctx context.Context, v *view) []Finding {
-	return slices.Concat(v.checkEdits(), v.halfEdits, v.checkLeftovers(), r.checkParity(ctx, v))
+	return slices.Concat(v.checkEdits(), v.checkLeftovers(), r.checkParity(ctx, v))
 }

@@ -30,12 +30,13 @@ func (r *run) confirmedView(ctx context.Context) (*view, error) {
 	v := r.judge(ctx, inv)
 	r.newest = v
 	var earlier []Finding
-	for listings := 1; !confirmed(doubts(v.findings), earlier); listings++ {
+	for listings := 1; !confirmed(v.doubts(), earlier); listings++ {
 		if listings == maxRelistings {
 			withdrawUnconfirmed(v.findings, earlier, keptChanging)
+			withdrawUnconfirmed(v.halfEdits, earlier, keptChanging)
 			break
 		}
-		earlier = doubts(v.findings)
+		earlier = v.doubts()
 		if v, err = r.relist(ctx, v, false); err != nil {
 			return nil, err
 		}
@@ -98,6 +99,8 @@ func (r *run) newestView() *view {
 	defer r.relisting.Unlock()
 	return r.newest
 }
+
+func (v *view) doubts() []Finding { return doubts(slices.Concat(v.findings, v.halfEdits)) }
 
 // doubts returns the findings that a running query could have caused.
 func doubts(findings []Finding) []Finding {

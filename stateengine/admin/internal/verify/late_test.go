@@ -2,8 +2,12 @@ package verify_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"sync"
 	"testing"
+
+	"github.com/google/uuid"
 
 	"github.com/holdfast/holdfast/backends/mem"
 	"github.com/holdfast/holdfast/internal/testenv"
@@ -171,4 +175,54 @@ func TestALateSidecarOfASnapshotThatWasSetAsideShowsNoLoss(t *testing.T) {
 	if report := dt.Verify(t, files.Mount(t)); !dt.Has(report, "error missing-file "+snapshot) {
 		t.Errorf("the loss of the replacement is not found: %s", dt.Spell(report))
 	}
+}
+
+// A program that keeps many commits for its stores' sake keeps few offsets, and may replace them all under a slow look.
+func TestOffsetsThatExpireUnderEachLookAreNoDamage(t *testing.T) {
+	disk := mem.New(nil)
+	c, err := checkpoint.Open(t.Context(), disk, []checkpoint.Store{{}}, &checkpoint.Options{Partitions: 1, KeepBatches: 1})
+	dt.Must(t, err)
+	defer func() { dt.Must(t, c.Close(t.Context())) }()
+	runOn := func(ctx context.Context) error {
+		for range 5 {
+			batch, err := c.Begin(ctx, func(context.Context, checkpoint.PlanInput) ([]string, error) {
+				return []string{uuid.NewString()}, nil
+			})
+			dt.Must(t, err)
+			txn, err := batch.Txn(ctx, stateengine.StoreID{})
+			dt.Must(t, err)
+			dt.Must(t, txn.Put([]byte("key"), []byte(batch.End[0])))
+			dt.Must(t, batch.Commit(ctx))
+		}
+		return c.DB().AwaitMaintenance(ctx)
+	}
+	dt.Must(t, runOn(t.Context()))
+	var mu sync.Mutex
+	looks := 0
+	overtake := func(ctx context.Context, call faultfs.Call) error {
+		mu.Lock()
+		defer mu.Unlock()
+		_, err := disk.Stat(ctx, call.Name)
+		if overtaken := errors.Is(err, vfs.ErrNotExist); overtaken || looks == 2 {
+			return nil
+		}
+		looks++
+		return runOn(ctx)
+	}
+	fsys, _ := faultfs.Wrap(disk, faultfs.Hook(vfs.OpOpen, "offsets/*", overtake))
+	dt.WantSound(t, fsys, 14)
+}
+
+// The listing has the size of one file, and the read finds another under its name.
+func TestACommitThatIsReplacedAfterTheListingIsNoDamage(t *testing.T) {
+	files := dt.Setup{Layout: checkpoint.Packed}.Own(t, 4)
+	const name = "commits/2"
+	sound := files[name]
+	files.Edit(name, faultfs.Lengthen(3))
+	disk := files.Mount(t)
+	replace := func(ctx context.Context, _ faultfs.Call) error {
+		return faultfs.Damage(ctx, disk, name, faultfs.Replace(sound))
+	}
+	fsys, _ := faultfs.Wrap(disk, faultfs.Hook(vfs.OpOpen, name, replace).Times(1))
+	dt.WantSound(t, fsys, 4)
 }

@@ -82,7 +82,7 @@ func Run(ctx context.Context, fsys *vfs.FS, opts Options) (*Result, error) {
 		return nil, err
 	}
 	result.Findings = r.newest.findingsOf(result.Stores)
-	for _, f := range slices.Concat(v.findings, r.checkRest(ctx, v)) {
+	for _, f := range slices.Concat(v.findings, v.halfEdits, r.checkRest(ctx, v)) {
 		if r.reports(f.Path) {
 			result.Findings = append(result.Findings, f)
 		}
