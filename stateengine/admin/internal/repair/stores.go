@@ -131,9 +131,13 @@ func (p *planner) rebuild(ref layout.Ref) {
 // of a store that only later batches had.
 func (p *planner) dropSSTs(store *verify.Store) {
 	roots := store.Roots(func(name string) bool { return p.quarantine[name] })
-	// Only the pin of a version that stays holds anything: a writer that has checked
-	// its epoch is not stopped from publishing that zip.
-	roots.Pins = slices.DeleteFunc(slices.Clone(roots.Pins), func(pin layout.File) bool { return pin.Version > p.last+1 })
+	// Only the pin of a version that may stay holds anything: a writer that has checked
+	// its epoch is not stopped from publishing that zip, nor the commit of the next batch.
+	newest := p.last + 1
+	if !p.dropLater {
+		newest++
+	}
+	roots.Pins = slices.DeleteFunc(slices.Clone(roots.Pins), func(pin layout.File) bool { return pin.Version > newest })
 	items, _ := store.History.Classify(history.Window{}, roots)
 	stays := func(f layout.File) bool { return !p.quarantine[f.In(store.Dir)] }
 	allGoes := p.dropLater && len(store.Files) == 0 && !slices.ContainsFunc(store.History.Files, stays)

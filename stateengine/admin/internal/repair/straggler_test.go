@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"path"
 	"reflect"
 	"slices"
 	"strings"
@@ -14,6 +15,9 @@ import (
 	"github.com/holdfast/holdfast/stateengine/admin"
 	dt "github.com/holdfast/holdfast/stateengine/admin/internal/damagetest"
 	"github.com/holdfast/holdfast/stateengine/checkpoint"
+	"github.com/holdfast/holdfast/stateengine/internal/storage/retain"
+	"github.com/holdfast/holdfast/stateengine/internal/storage/snapshot"
+	"github.com/holdfast/holdfast/stateengine/internal/storage/stored"
 	"github.com/holdfast/holdfast/stateengine/rocksdb"
 	"github.com/holdfast/holdfast/vfs"
 	"github.com/holdfast/holdfast/vfs/faultfs"
@@ -187,6 +191,29 @@ func TestARewindKeepsTheSSTsThatAPinHolds(t *testing.T) {
 		t.Fatalf("the zip did not land: %v", err)
 	}
 	dt.WantSound(t, disk, 5)
+}
+
+// A writer that is not known to have stopped may still commit its batch, with a zip that reuses older SSTs.
+func TestARepairKeepsTheSSTsThatAPinOfTheNextBatchHolds(t *testing.T) {
+	if !rocksdb.Available() {
+		testenv.Missing(t, "RocksDB")
+	}
+	files, ctx := dt.Own(t, rocksdb.Engine(), 5), t.Context()
+	ssts := files.Names("state/0/0/SSTs/*.sst")
+	files.Edit(ssts[0], dt.Flip)
+	disk := files.Mount(t)
+	var held []snapshot.SST
+	for _, name := range ssts[1:] {
+		held = append(held, snapshot.SST{Stored: path.Base(name)})
+	}
+	_, err := retain.Pin(ctx, stored.Files{Bare: disk}, "state/0/0", 7, held)
+	dt.Must(t, err)
+	repair(t, disk, options())
+	for _, name := range ssts[1:] {
+		if _, err := disk.Stat(ctx, name); err != nil {
+			t.Errorf("the repair has taken a pinned SST: %v", err)
+		}
+	}
 }
 
 // Retention has counted on the snapshot of version 6, and its deletes land only after that is repaired.
