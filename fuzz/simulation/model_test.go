@@ -60,6 +60,7 @@ type model struct {
 	rotten   []string
 
 	lastSnapshot map[string]placement // by folder
+	stateFiles   []string             // as the last check of the snapshots found them
 
 	setAside      []string // the SSTs that repairs of rot have quarantined
 	rottenCommits []string // the bytes that each was left with

@@ -125,18 +125,26 @@ func (w *world) removingCommit(batch int64) {
 		return
 	}
 	w.note("storage", packedRemoved, "")
-	later := w.history[batch+1 : min(w.floor+1, int64(len(w.history)))]
 	for dir := range w.history[batch].ids {
 		w.expired[dir] = max(w.expired[dir], batch+1)
-		inCommit := slices.ContainsFunc(later, func(e *entry) bool { return e.hasSnapshotOf(dir) })
-		inFile := func(name string) bool {
-			_, version, committed := w.committedFile(name)
-			return committed && !strings.HasSuffix(name, ".changelog") && batch+1 < version && version <= w.floor+1
-		}
-		if !inCommit && !slices.ContainsFunc(w.files(dir), inFile) {
+		if !w.isSuperseded(dir, batch+1) {
 			w.failf("%s is being removed, and %s needs it for batch %d", commitName(batch), dir, w.floor)
 		}
 	}
+}
+
+// isSuperseded reports whether the oldest retained batch loads from a snapshot that is later than a version.
+func (w *world) isSuperseded(dir string, version int64) bool {
+	if version > w.floor {
+		return false
+	}
+	later := w.history[version:min(w.floor+1, int64(len(w.history)))]
+	inCommit := func(e *entry) bool { return e.hasSnapshotOf(dir) }
+	inFile := func(name string) bool {
+		_, of, committed := w.committedFile(name)
+		return committed && !strings.HasSuffix(name, ".changelog") && version < of && of <= w.floor+1
+	}
+	return slices.ContainsFunc(later, inCommit) || slices.ContainsFunc(w.files(dir), inFile)
 }
 
 // noteKeptCommits follows retention that has had its time.

@@ -164,6 +164,10 @@ func (w *world) checkSnapshots() {
 		}
 		dir, version, committed := w.committedFile(name)
 		ssts := w.sstsOf(name)
+		// Retention has passed a version that it found no file of, and cannot stop one from landing there.
+		if _, wasThere := slices.BinarySearch(w.stateFiles, name); !wasThere && committed && w.isSuperseded(dir, version) {
+			w.expired[dir] = max(w.expired[dir], version)
+		}
 		// The writer removes a rotten SST to replace it. A repair sets its zip aside, which may land again.
 		if slices.ContainsFunc(w.rotten, func(rotten string) bool { return slices.Contains(ssts, strings.TrimSuffix(rotten, ".crc")) }) {
 			continue
@@ -174,6 +178,7 @@ func (w *world) checkSnapshots() {
 			}
 		}
 	}
+	w.stateFiles = present
 }
 
 func (w *world) rot() {
