@@ -145,7 +145,7 @@ func (b *nativeBackend) fetchAll(ctx context.Context, dir string, z *snapshot.Zi
 func (b *nativeBackend) fetch(ctx context.Context, files stored.Files, dir string, z *snapshot.Zip, sst *snapshot.SST, path string) (seen bool, _ error) {
 	if b.env.Slot.LinkKept(dir, sst.Stored, path) {
 		if digest, ok := checkKept(z, *sst, path); ok {
-			sst.Digest = digest
+			fillDigest(sst, digest)
 			return false, nil
 		}
 		if err := os.Remove(path); err != nil {
@@ -164,10 +164,17 @@ func (b *nativeBackend) fetch(ctx context.Context, files stored.Files, dir strin
 	if err := errors.Join(err, file.Close()); err != nil {
 		return false, err
 	}
-	sst.Digest = digest
+	fillDigest(sst, digest)
 	b.env.Counters.SSTsDownloaded.Add(1)
 	b.env.Counters.BytesRead.Add(sst.Size)
 	return !spare && !repaired.Load(), nil
+}
+
+// fillDigest does not write to an SST that has a digest, since a store that is served remotely reads those meanwhile.
+func fillDigest(sst *snapshot.SST, digest string) {
+	if sst.Digest == "" {
+		sst.Digest = digest
+	}
 }
 
 // checkKept reports whether a file from an earlier load is still the SST.

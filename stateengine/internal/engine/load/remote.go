@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -67,7 +68,8 @@ func (b *nativeBackend) serveRemotely(j *job, file layout.File, of history.Attem
 
 // needsEveryFile reports whether the checks of a remote read would not do for a zip.
 func (j *job) needsEveryFile(z *snapshot.Zip) bool {
-	fromSpark := j.Ref.Digest == "" // so that nothing has vouched for the version yet
+	// Nothing has vouched for a version of Spark's yet, and only a download gives its SSTs their digests.
+	fromSpark := j.Ref.Digest == "" || slices.ContainsFunc(z.SSTs, func(sst snapshot.SST) bool { return sst.Digest == "" })
 	repairing := j.passedOver || j.Scrubber.Suspects()
 	return fromSpark || repairing || !z.IdentifiesSSTs()
 }
