@@ -43,6 +43,8 @@ func (c *Checkpoint) Run(ctx context.Context, plan Plan, apply Apply) error {
 			repairs++
 		case err != nil:
 			return err
+		default:
+			repairs = 0 // a store that is unloaded may be served remotely again
 		}
 	}
 }
@@ -73,7 +75,7 @@ func (c *Checkpoint) Update(ctx context.Context, plan Plan, apply Apply) error {
 
 // isWorthRepeating reports whether the batch failed on a bad block of a store that was not
 // downloaded yet. Its repeat loads all of that store, which repairs it or says what is
-// lost. So each store fails in this way at most once, and repairs counts those so far.
+// lost. So each store fails one batch in this way at most once, and repairs counts those so far.
 func (b *Batch) isWorthRepeating(err error, repairs int) bool {
 	metRemotely := errors.Is(err, vfs.ErrCorrupt) && errors.Is(err, vfs.ErrUnavailable)
 	return metRemotely && repairs < len(b.slots)
