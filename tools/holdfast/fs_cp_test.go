@@ -260,20 +260,20 @@ func TestWhatAnEmptyVariableNamesIsNeverRemoved(t *testing.T) {
 	sh := newShell(t)
 	sh.mount("s3", mem.New(nil))
 	sh.put("s3://bucket/keep/f", "data")
-	sh.write("work/deep/f", "data")
+	sh.write("jobs/deep/f", "data")
 	top, err := os.Getwd()
 	must(t, err)
-	must(t, os.Symlink("work", "alias"))
-	t.Chdir("work/deep")
+	must(t, os.Symlink("jobs", "alias"))
+	t.Chdir("jobs/deep")
 	for _, url := range []string{
 		"s3://bucket/", "s3://bucket", "s3://bucket//", "s3://bucket/.", "s3://bucket/keep/..",
-		".", "./", "..", "../", "x/..", "../deep", top + "/work/", top + "/alias/deep", "file://" + top + "/work/deep/",
-		"file://localhost" + top + "/work", "FILE://" + top + "/w%6Frk/deep",
+		".", "./", "..", "../", "x/..", "../deep", top + "/jobs/", top + "/alias/deep", "file://" + top + "/jobs/deep/",
+		"file://localhost" + top + "/jobs", "FILE://" + top + "/j%6Fbs/deep",
 	} {
 		sh.run(exit.Failed, "fs", "rm", "-r", url).complains("never removed")
 	}
 	sh.run(exit.OK, "fs", "rm", "-r", top+"/alias")
-	sh.wantFiles(top, "work/deep/f")
+	sh.wantFiles(top, "jobs/deep/f")
 	sh.run(exit.OK, "fs", "cat", "s3://bucket/keep/f").prints("data")
 	sh.run(exit.OK, "fs", "rm", "-r", "--json", "s3://bucket/keep/").prints(`{"status":"done","path":"s3://bucket/keep/"}` + "\n")
 }
