@@ -95,6 +95,27 @@ func TestDamageBeyondRepairIsNoPassingFault(t *testing.T) {
 	})
 }
 
+func TestCommitsBeforeTheDownloadLoseNothingThatDamageHadLeft(t *testing.T) {
+	withLargeStore(t, func(t *testing.T, s *largeStore) {
+		sound := s.read(s.sst)
+		s.rotTheMiddle()
+		s.opts.DisableRepair = true
+		p, download := s.startHeld()
+		txn, more := p.begin(s.head), bulk("more", 10)
+		must(t, putAll(txn, more))
+		early := p.finish(txn)
+		must(t, p.Retain(stateengine.Retention{Head: early, Oldest: early.Version}))
+		download.Release()
+		time.Sleep(time.Hour)
+		_, err := p.Begin(t.Context(), early)
+		wantError(t, err, vfs.ErrCorrupt, s.sst)
+		must(t, p.Close())
+
+		s.damage(s.sst, func([]byte) []byte { return sound }) // as from a backup
+		s.check(early, with(s.rows, more))
+	})
+}
+
 func TestParityMendsARemoteRead(t *testing.T) {
 	withLargeStoreOf(t, func(o *stateengine.Options) { o.Parity = 10 }, func(t *testing.T, s *largeStore) {
 		bad := s.rotTheMiddle()

@@ -359,6 +359,33 @@ func TestALoadThatWaitsForTheDownloadEndsWithItsContext(t *testing.T) {
 	})
 }
 
+func TestALoadThatWaitsForAnotherStoresDownloadEndsWithItsContext(t *testing.T) {
+	withLargeStore(t, func(t *testing.T, s *largeStore) {
+		s.opts.SnapshotEvery = 10
+		more := bulk("more", 50_000)
+		other := s.start().commit(stateengine.Empty(stateengine.StoreID{Partition: 1}, nil), more)
+		s.opts.Budget = budget(t, 4<<20)
+		p, download := s.startHeld()
+		txn := p.begin(s.head)
+		writer := inBackground(func() error { return putAll(txn, more) })
+		writer.wantWaiting(t, "a writer of more than the budget")
+
+		ctx, cancel := context.WithCancel(t.Context())
+		load := inBackground(func() error {
+			_, err := p.Begin(ctx, other)
+			return err
+		})
+		load.wantWaiting(t, "a replay into a full budget")
+		cancel()
+		wantError(t, <-load, context.Canceled)
+
+		download.Release()
+		must(t, <-writer)
+		s.check(p.finish(txn), with(s.rows, more))
+		wantRows(t, &p.begin(other).Rows, more)
+	})
+}
+
 func TestASnapshotWaitsForTheDownload(t *testing.T) {
 	withLargeStore(t, func(t *testing.T, s *largeStore) {
 		p, download := s.startHeld()

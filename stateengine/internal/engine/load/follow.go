@@ -28,7 +28,7 @@ func (l *Loader) Follow(ctx context.Context, c *working.Copy, versions []layout.
 	}
 	for log, err := range storedir.OpenAhead(ctx, l.env.Files, c.Ref.Store.String(), steps) {
 		if err == nil {
-			err = l.step(c, versions[0], log)
+			err = l.step(ctx, c, versions[0], log)
 		}
 		if errors.Is(err, ErrCannotCatchUp) || errors.Is(err, vfs.ErrChanged) || errors.Is(err, vfs.ErrCorrupt) {
 			return nil
@@ -40,7 +40,7 @@ func (l *Loader) Follow(ctx context.Context, c *working.Copy, versions []layout.
 	return nil
 }
 
-func (l *Loader) step(c *working.Copy, to layout.Ref, log *storedir.Log) error {
+func (l *Loader) step(ctx context.Context, c *working.Copy, to layout.Ref, log *storedir.Log) error {
 	ancestors := log.Header().Lineage
 	follows := len(ancestors) > 0 && ancestors[len(ancestors)-1] == lineage.AttemptOf(c.Ref)
 	if !follows || to.Digest == "" || to.RowChecksums != c.Ref.RowChecksums {
@@ -50,7 +50,7 @@ func (l *Loader) step(c *working.Copy, to layout.Ref, log *storedir.Log) error {
 	j.Copy = c
 	before := c.Table.End()
 	if !log.IsUntouched() {
-		if err := j.apply(log); err != nil {
+		if err := j.apply(ctx, log); err != nil {
 			c.Table.Rollback(before, c.Rows)
 			return err
 		}

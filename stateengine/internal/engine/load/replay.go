@@ -18,7 +18,7 @@ func (j *job) replayAll(ctx context.Context) error {
 	left, unchanged := j.Route.Changelogs, j.Copy.Table.End()
 	for log, err := range storedir.OpenAhead(ctx, j.env.Files, j.dir, j.Route.Changelogs) {
 		if err == nil {
-			err = j.apply(log)
+			err = j.apply(ctx, log)
 		}
 		if errors.Is(err, vfs.ErrCorrupt) { // the damaged snapshots are why this file was needed
 			return errors.Join(append(j.Route.Damage, err)...)
@@ -39,12 +39,15 @@ func (j *job) replayOne(ctx context.Context, step history.Step) error {
 		return err
 	}
 	defer log.Close()
-	return j.apply(log)
+	return j.apply(ctx, log)
 }
 
-func (j *job) apply(log *storedir.Log) error {
-	makeRoom := j.Copy.Budget.Enforce
+func (j *job) apply(ctx context.Context, log *storedir.Log) error {
+	makeRoom := func() { j.Copy.Budget.Enforce(ctx) }
 	err := log.EachBatch(func(records []changelog.Record) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
 		if err := j.prepare(log, records); err != nil {
 			return err
 		}

@@ -111,7 +111,7 @@ func (t *Txn) enter(f *Family) error {
 
 func (t *Txn) leave() {
 	t.copy.Unlock()
-	t.copy.Budget.Enforce()
+	t.copy.Budget.Enforce(t.env.Life)
 }
 
 // end makes every handle stale, and frees the cursors of unfinished scans.

@@ -2,7 +2,7 @@ package working
 
 import (
 	"cmp"
-	"maps"
+	"context"
 	"slices"
 	"sync"
 
@@ -21,7 +21,7 @@ type Budget struct {
 	freeing sync.Mutex // writers wait here while memory is being freed
 
 	mu     sync.Mutex
-	copies map[*Copy]struct{}
+	copies []*Copy // in the order of joining, so that of two equals the same one always spills
 }
 
 // NewBudget returns a budget of total bytes, of which cache are for the block cache.
@@ -29,7 +29,7 @@ func NewBudget(total, cache int64) *Budget {
 	// Buffers get less than is left, since sorting needs room, and the garbage
 	// collector lets the heap grow to twice what is live.
 	limit := min((total-cache)/3*2, total/8*3)
-	return &Budget{bufferLimit: limit, native: SharedNative{cacheBytes: cache}, copies: map[*Copy]struct{}{}}
+	return &Budget{bufferLimit: limit, native: SharedNative{cacheBytes: cache}}
 }
 
 // BufferLimit returns the share of the budget that write buffers and row caches have.
@@ -44,21 +44,21 @@ func (b *Budget) Native() *SharedNative { return &b.native }
 func (b *Budget) join(c *Copy) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.copies[c] = struct{}{}
+	b.copies = append(b.copies, c)
 	b.updateAllowed()
 }
 
 func (b *Budget) leave(c *Copy) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	delete(b.copies, c)
+	b.copies = slices.DeleteFunc(b.copies, func(other *Copy) bool { return other == c })
 	b.updateAllowed()
 }
 
 func (b *Budget) allCopies() []*Copy {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return slices.Collect(maps.Keys(b.copies))
+	return slices.Clone(b.copies)
 }
 
 // updateAllowed leaves buffers a quarter of their share however many stores are
@@ -69,10 +69,11 @@ func (b *Budget) updateAllowed() {
 
 func (b *Budget) exceeded() bool { return b.meter.Used.Load() > b.meter.Allowed.Load() }
 
-// Enforce frees memory if the budget is exceeded. The caller holds no lock.
-func (b *Budget) Enforce() {
+// Enforce frees memory if the budget is exceeded. The caller holds no lock, and
+// stops writing once ctx has ended.
+func (b *Budget) Enforce(ctx context.Context) {
 	if b.exceeded() {
-		b.awaitDownloads()
+		b.awaitDownloads(ctx)
 		b.free()
 	}
 }

@@ -41,7 +41,7 @@ func (c *Copy) readsRemotely() bool { return !c.IsLocal() && !c.remote.Stopped()
 
 // awaitDownloads holds a writer back while the copies that cannot be flushed have over half
 // of the budget. Below that, the others have room enough to work in.
-func (b *Budget) awaitDownloads() {
+func (b *Budget) awaitDownloads(ctx context.Context) {
 	for b.exceeded() {
 		remote := slices.DeleteFunc(b.allCopies(), func(c *Copy) bool { return !c.readsRemotely() })
 		var held int64
@@ -52,7 +52,9 @@ func (b *Budget) awaitDownloads() {
 			return
 		}
 		largest := slices.MaxFunc(remote, func(x, y *Copy) int { return cmp.Compare(x.Table.Bytes(), y.Table.Bytes()) })
-		if err := largest.AwaitLocal(context.Background()); err != nil {
+		if err := largest.AwaitLocal(ctx); ctx.Err() != nil {
+			return
+		} else if err != nil {
 			largest.remote.Stop(err) // its flush now fails, and so it gives up all its memory
 		}
 	}
