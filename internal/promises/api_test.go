@@ -136,7 +136,7 @@ func brokenPromises(released, current []*types.Package, documented []string, ann
 // documentedWords returns the exported identifiers that the manual quotes, or that an example uses.
 // It knows a name by its last word alone, which errs on the side of a promise.
 func documentedWords(t *testing.T, api []*types.Package) []string {
-	patterns := []string{"README.md", "docs/*.md", "tools/wordcount/*.go", "tools/visits/*.go"}
+	patterns := []string{"README.md", "docs/*.md", "tools/wordcount/*.go", "tools/visits/*.go", "tools/velocity/*.go"}
 	for _, p := range api {
 		patterns = append(patterns, strings.TrimPrefix(p.Path(), module+"/")+"/*example*_test.go")
 	}

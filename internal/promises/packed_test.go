@@ -6,8 +6,6 @@ import (
 	"flag"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/holdfast/holdfast/backends/mem"
@@ -37,17 +35,7 @@ func TestSampleOfTodaysPackedLayout(t *testing.T) {
 }
 
 func TestEveryReleasedPackedLayoutOpensWhole(t *testing.T) {
-	samples, err := filepath.Glob("testdata/packed-*.zip")
-	if err != nil || len(samples) == 0 {
-		t.Fatalf("found no sample: %v", err)
-	}
-	for _, file := range samples {
-		t.Run(filepath.Base(file), func(t *testing.T) {
-			sample, err := os.ReadFile(file)
-			must(t, err)
-			checkPackedSample(t, sample)
-		})
-	}
+	eachSample(t, "packed-*.zip", func(t *testing.T, _ string, sample []byte) { checkPackedSample(t, sample) })
 }
 
 func writePackedSample(t *testing.T) *vfs.FS {

@@ -23,18 +23,25 @@ import (
 )
 
 func TestEveryReleasedFormatOpensWhole(t *testing.T) {
-	samples, err := filepath.Glob("testdata/format-*.zip")
-	if err != nil || len(samples) == 0 {
+	eachSample(t, "format-*.zip", func(t *testing.T, name string, sample []byte) {
+		var format int
+		_, err := fmt.Sscanf(name, "format-%d.zip", &format)
+		must(t, err)
+		checkSample(t, sample, format)
+	})
+}
+
+// eachSample runs a subtest for each stored sample whose name matches.
+func eachSample(t *testing.T, pattern string, check func(t *testing.T, name string, sample []byte)) {
+	files, err := filepath.Glob(filepath.Join("testdata", pattern))
+	if err != nil || len(files) == 0 {
 		t.Fatalf("found no sample: %v", err)
 	}
-	for _, file := range samples {
+	for _, file := range files {
 		t.Run(filepath.Base(file), func(t *testing.T) {
 			sample, err := os.ReadFile(file)
 			must(t, err)
-			var format int
-			_, err = fmt.Sscanf(filepath.Base(file), "format-%d.zip", &format)
-			must(t, err)
-			checkSample(t, sample, format)
+			check(t, filepath.Base(file), sample)
 		})
 	}
 }
