@@ -174,12 +174,8 @@ func (f *family) decodeValue(value []byte) error {
 
 // checkNulls refuses a null that the program's own codec could not read back.
 func checkNulls(row rowtext.Row, fields []sparkrow.Field) error {
-	i := 0 // the row counts only the fields that are not retired
-	for column := range fields {
-		field := &fields[column]
-		if field.Retired() {
-			continue
-		}
+	for i := range row.Len() {
+		field := &fields[row.Column(i)]
 		mayBeNull := field.Nullable || field.Optional || field.Type.Kind == sparkrow.Void
 		switch null := row.Null(i); {
 		case null && !mayBeNull:
@@ -189,7 +185,6 @@ func checkNulls(row rowtext.Row, fields []sparkrow.Field) error {
 				return err
 			}
 		}
-		i++
 	}
 	return nil
 }

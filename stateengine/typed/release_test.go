@@ -173,7 +173,7 @@ func TestFirstReleaseTakesEachChange(t *testing.T) {
 		})
 		wantEqual(t, map[string]int{"latest": 6, "$ttl_latest": 6, "recent": 6, "byTime": 6, "$ttl_byTime": 6, "added": 12, "$ttl_added": 12}, r.rowCounts())
 		wantEqual(t, `{"shop":"shop","start":"1970-01-01T00:00:01.000005Z"} {"id":"00000000-0000-0000-0000-000000000001","status":1,`+
-			`"lines":[{"item":"a","price":null,"count":-1}],"$expiresAtMs":2000,"serial":null,"placed":"1970-01-01T00:00:01.000005Z"}`, r.dumped("latest")[1])
+			`"placed":"1970-01-01T00:00:01.000005Z","lines":[{"item":"a","count":-1,"price":null}],"$expiresAtMs":2000,"serial":null}`, r.dumped("latest")[1])
 
 		r.repartition(3)
 		r.nowMs += 2 * time.Hour.Milliseconds()

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"math/big"
 	"math/rand/v2"
@@ -439,4 +440,17 @@ func TestEmbeddedMethodsDoNotStandForTheStruct(t *testing.T) {
 	typed.NewValue[price](op, "price", nil)
 	_, err := op.Store()
 	wantText(t, err, errors.ErrUnsupported, `unexported fields ["currency"]`)
+}
+
+func TestDumpOffersNoIndexOfTimers(t *testing.T) {
+	onEachEngine(t, func(t *testing.T, r *rig) {
+		op := typed.NewOperator[string](0, nil)
+		timers := typed.NewEventTimers(op)
+		check(t, r.open(op))
+		r.inBatch(op, func(_ *state, k *key) { check(t, timers.Set(k, time.Unix(1, 1))) })
+		err := admin.Dump(t.Context(), r.fsys, io.Discard, nil)
+		if !errors.Is(err, admin.ErrAmbiguous) || !strings.Contains(err.Error(), "_keyToInstant") || strings.Contains(err.Error(), "ToKey") {
+			t.Errorf("Dump = %v", err)
+		}
+	})
 }

@@ -89,7 +89,7 @@ func (s selection) isInternal() bool {
 	name := s.family.Name
 	reserved := strings.HasPrefix(name, "$")
 	if s.rules.Catalog {
-		isTimerIndex := reserved && strings.HasSuffix(name, "_timestampToKey")
+		isTimerIndex := reserved && (strings.HasSuffix(name, "_timestampToKey") || strings.HasSuffix(name, "_instantToKey"))
 		return isTimerIndex || strings.HasPrefix(name, "$ttl_")
 	}
 	if !s.store.HasFamilies || s.family.Shape == staterow.Timer {

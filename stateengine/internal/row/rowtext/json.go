@@ -27,7 +27,7 @@ func (r Row) AppendJSON(dst []byte) []byte {
 
 // AppendFieldJSON appends the value of field i.
 func (r Row) AppendFieldJSON(dst []byte, i int) []byte {
-	column := r.column(i)
+	column := r.Column(i)
 	if column >= r.cells.Len() {
 		return append(dst, "null"...)
 	}
@@ -41,7 +41,7 @@ func (r Row) AppendFieldText(dst []byte, i int) []byte {
 	if r.Null(i) {
 		return dst
 	}
-	column := r.column(i)
+	column := r.Column(i)
 	return r.t.fields[column].appendText(dst, &r.cells, column)
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/base64"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -47,10 +48,8 @@ func spellingOf(t *sparkrow.Type) spelling {
 // Shown returns the fields that a [Row] has: the columns that are not retired, each
 // with the type of what [Row.Field] gives.
 func Shown(columns []sparkrow.Field) (fields []sparkrow.Field) {
-	for _, f := range columns {
-		if f.Retired() {
-			continue
-		}
+	for _, ofField := range columnsOfFields(columns) {
+		f := columns[ofField[0]]
 		switch spellingOf(&f.Type) {
 		case asSparkDoes:
 		case asInstant:
@@ -64,7 +63,7 @@ func Shown(columns []sparkrow.Field) (fields []sparkrow.Field) {
 }
 
 // columnsOfFields returns the columns that may have each field's value: its own, and
-// then those that were widened to it.
+// then those that were widened to it. A widened field keeps the place of its first column.
 func columnsOfFields(columns []sparkrow.Field) (fields [][]int) {
 	feeding := make([][]int, len(columns))
 	for i, column := range columns {
@@ -75,11 +74,12 @@ func columnsOfFields(columns []sparkrow.Field) (fields [][]int) {
 			fields = append(fields, feeding[i])
 		}
 	}
+	slices.SortFunc(fields, func(a, b []int) int { return slices.Min(a) - slices.Min(b) })
 	return fields
 }
 
-// column returns the column that has field i in this row.
-func (r *Row) column(i int) int {
+// Column returns the column that has field i in this row.
+func (r *Row) Column(i int) int {
 	columns := r.t.shown[i]
 	for _, narrower := range columns[1:] {
 		if !r.nullColumn(narrower) {

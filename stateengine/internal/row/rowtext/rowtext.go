@@ -11,6 +11,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -60,11 +61,12 @@ func compile(from *sparkrow.Type) (*Type, error) {
 			t.elem, err = compile(from.Elem)
 		}
 	case sparkrow.Struct:
-		names := UniqueNames(Shown(from.Fields))
-		for _, f := range from.Fields {
-			if !f.Retired() {
-				f.Name, names = names[0], names[1:]
-			}
+		t.storage, t.shown = Storage(sparkrow.Schema{Fields: from.Fields}), columnsOfFields(from.Fields)
+		columns := slices.Clone(from.Fields)
+		for i, name := range UniqueNames(Shown(columns)) {
+			columns[t.shown[i][0]].Name = name
+		}
+		for _, f := range columns {
 			child, err := compile(&f.Type)
 			if err != nil {
 				return nil, fmt.Errorf("field %q: %w", f.Name, err)
@@ -74,7 +76,6 @@ func compile(from *sparkrow.Type) (*Type, error) {
 				t.required = len(t.fields)
 			}
 		}
-		t.storage, t.shown = Storage(sparkrow.Schema{Fields: from.Fields}), columnsOfFields(from.Fields)
 	}
 	return t, err
 }
@@ -204,16 +205,16 @@ func (r Row) Len() int { return len(r.t.shown) }
 func (r Row) Data() []byte { return r.cells.Data() }
 
 // Null reports whether field i is null.
-func (r Row) Null(i int) bool { return r.nullColumn(r.column(i)) }
+func (r Row) Null(i int) bool { return r.nullColumn(r.Column(i)) }
 
 // Int returns the slot of field i, which is of a fixed size and not null.
 func (r Row) Int(i int) int64 {
-	column := r.column(i)
+	column := r.Column(i)
 	return r.cells.Int(column, r.t.fields[column].size)
 }
 
 // Bytes returns the data of field i, which is of no fixed size and not null.
-func (r Row) Bytes(i int) []byte { return checked(r.cells.Bytes(r.column(i))) }
+func (r Row) Bytes(i int) []byte { return checked(r.cells.Bytes(r.Column(i))) }
 
 // Field returns a copy of field i: nil, or a bool, int64, float64, string, []byte or
 // time.Time. A type that Go lacks is the string that [Row.AppendFieldText] gives.
@@ -221,7 +222,7 @@ func (r Row) Field(i int) any {
 	if r.Null(i) {
 		return nil
 	}
-	t := r.t.fields[r.column(i)]
+	t := r.t.fields[r.Column(i)]
 	if t.spelling == asInstant {
 		return t.time(r.Bytes(i))
 	} else if t.spelling != asSparkDoes {
@@ -250,7 +251,7 @@ func (r Row) Field(i int) any {
 }
 
 // Struct returns field i, which is a struct and not null.
-func (r Row) Struct(i int) Row { return r.t.fields[r.column(i)].row(r.Bytes(i)) }
+func (r Row) Struct(i int) Row { return r.t.fields[r.Column(i)].row(r.Bytes(i)) }
 
 func (t *Type) row(data []byte) Row {
 	n := len(t.fields)
