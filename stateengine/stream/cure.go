@@ -21,7 +21,7 @@ func (l *loop[E, K, O]) withCure(err error, start position, batch int64, begun b
 		return l.forkError(batch, fmt.Errorf("the input between the two cannot be read: %w", err))
 	}
 	if bad, ok := errors.AsType[*skippable](err); ok {
-		return fmt.Errorf("%w. All before it is committed. To skip it:  %s", bad.RecordError, editCommand(start, Offsets{bad.Input: bad.after}, begun, l.url()))
+		return fmt.Errorf("%w. All before it is committed. To go on past all such records, give the job an OnBad. To skip this one:  %s", bad.RecordError, editCommand(start, Offsets{bad.Input: bad.after}, begun, l.url()))
 	}
 	if lost, ok := errors.AsType[*LostInputError](err); ok {
 		moves := Offsets{}

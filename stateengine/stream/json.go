@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"unicode/utf8"
 )
 
@@ -23,6 +24,9 @@ func DecodeJSON[E any](data []byte) (event E, err error) {
 		return event, errNotText
 	}
 	err = json.Unmarshal(data, &event)
+	if _, malformed := errors.AsType[*json.SyntaxError](err); malformed {
+		err = fmt.Errorf("it is not JSON: %w", err)
+	}
 	return event, err
 }
 

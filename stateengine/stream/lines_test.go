@@ -90,7 +90,7 @@ func (r *rig) wantRefusal(kind error, says string) error {
 
 func TestALineThatDoesNotDecodeIsNamedAndCanBeSkipped(t *testing.T) {
 	for line, says := range map[string]string{
-		"null": "it is empty, or null", "{\"Key\":\"\xe9\"}": "it is not UTF-8", "{\x00}\x00": "it is not UTF-8", "{}\r{}": "it has a CR", "a,1": "invalid character",
+		"null": "it is empty, or null", "{\"Key\":\"\xe9\"}": "it is not UTF-8", "{\x00}\x00": "it is not UTF-8", "{}\r{}": "it has a CR", "a,1": "it is not JSON",
 	} {
 		r, _, add := onLines(t)
 		add("\ufeff{\"Key\":\"a\"}\r\n\n" + line + "\n" + `{"Key":"a"}`)

@@ -36,7 +36,7 @@ type loop[E, K, O any] struct {
 func (l *loop[E, K, O]) run(stop, work context.Context) error {
 	defer l.closeWriter()
 	defer l.feed.dropAhead()
-	var faults patience
+	faults := patience{opts: &l.opts}
 	lastBatch := time.Now()
 	for stop.Err() == nil {
 		began := time.Now()
@@ -44,7 +44,7 @@ func (l *loop[E, K, O]) run(stop, work context.Context) error {
 		var pause time.Duration
 		switch {
 		case err == nil:
-			faults.reset(l.opts.Logger)
+			faults.reset()
 			lastBatch = time.Now()
 			if !backlog && !l.opts.Drain {
 				pause = l.opts.Interval - time.Since(began)
@@ -53,16 +53,18 @@ func (l *loop[E, K, O]) run(stop, work context.Context) error {
 			if l.opts.Drain {
 				return nil
 			}
-			faults.reset(l.opts.Logger)
+			faults.reset()
 			l.acknowledge(work)
 			// The longer the silence, the rarer the looks.
 			pause = min(max(time.Since(lastBatch)/8, 20*time.Millisecond), l.opts.Interval)
 		case stop.Err() != nil && (isPassing(err) || errors.Is(err, context.Canceled)):
 			return nil
-		case isPassing(err):
+		case faults.waitsOut(err):
 			l.lastFault, l.agenda.known = l.opts.now(), false
 			l.meter.update(func(m *Metrics) { m.Retries++ })
-			pause = faults.next(l.opts.Logger, err)
+			pause = faults.next(err)
+		case errors.Is(err, vfs.ErrCorrupt):
+			return fmt.Errorf("%w. For a file of the checkpoint, this says what to do:  holdfast verify %s", err, l.url())
 		default:
 			return err
 		}

@@ -42,6 +42,9 @@ type Options struct {
 	// Grace is how long a stop may take to finish its batch and its maintenance, 20 seconds
 	// by default. Nothing is lost if that is too short.
 	Grace time.Duration
+	// Patience is how long a passing fault is tried again, before Run returns it. By default
+	// there is no end. The time counts from the first failure, which follows a storage's own retries.
+	Patience time.Duration
 	// NoSignals leaves SIGTERM and Ctrl-C to the program, which then ends Run's context.
 	NoSignals bool
 
@@ -62,8 +65,8 @@ func (o *Options) withDefaults() (opts Options, err error) {
 	if o != nil {
 		opts = *o
 	}
-	if min(opts.Interval, opts.MaxLead, opts.Grace) < 0 || opts.BatchRecords < 0 {
-		return opts, fmt.Errorf("%w: Interval, BatchRecords, MaxLead and Grace cannot be negative", vfs.ErrInvalid)
+	if min(opts.Interval, opts.MaxLead, opts.Grace, opts.Patience) < 0 || opts.BatchRecords < 0 {
+		return opts, fmt.Errorf("%w: Interval, BatchRecords, MaxLead, Grace and Patience cannot be negative", vfs.ErrInvalid)
 	}
 	if opts.DB != nil {
 		return opts, fmt.Errorf("%w: a job opens its own DB", vfs.ErrInvalid)

@@ -18,8 +18,8 @@ import (
 // Run runs a job, with its checkpoint at the root of storage. Give it the bare storage.
 //
 // It stops when ctx ends, or at SIGTERM or Ctrl-C. It then finishes its batch, and returns nil.
-// Passing faults are logged and waited out, but for a storage that never answers. Any other
-// error ends it, and loses nothing: the next Run goes on from the last commit.
+// Passing faults are logged and waited out, for [Options].Patience, but for a storage that never
+// answers. Any other error ends it, and loses nothing: the next Run goes on from the last commit.
 //
 // While another process runs the job, Run waits as a standby. If the source shards the job, the
 // processes share it.
@@ -63,7 +63,7 @@ func (r *runner[E, K, O]) run(ctx context.Context) error {
 	}
 	coordinator, coordinates := r.job.Source.(Coordinator[E])
 	if coordinates {
-		err := retry(ctx, r.opts.Logger, func() (err error) {
+		err := retry(ctx, &r.opts, func() (err error) {
 			r.sharding, err = coordinator.Sharding(ctx)
 			return err
 		})
@@ -104,7 +104,7 @@ func (r *runner[E, K, O]) runElected(ctx context.Context, coordinator Coordinato
 
 // identify returns a checkpoint's query id, and starts the checkpoint if there is none.
 func (r *runner[E, K, O]) identify(ctx context.Context, storage *vfs.FS) (id string, err error) {
-	err = retry(ctx, r.opts.Logger, func() error {
+	err = retry(ctx, &r.opts, func() error {
 		if id, err = readQueryID(ctx, storage); !errors.Is(err, vfs.ErrNotExist) {
 			return err
 		}

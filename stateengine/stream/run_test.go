@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -200,6 +201,42 @@ func TestASinksLostReplyDoublesNothing(t *testing.T) {
 		tr.add(200)
 		if tr.finish(); tr.metrics().Retries < 10 {
 			t.Errorf("%+v", tr.metrics())
+		}
+	})
+}
+
+func TestPatienceEndsOnlyAFaultThatLasts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const patience, shortOutages = time.Minute, 5
+		tr, written, backAt := newTraffic(t, 1), 0, time.Now().Add(patience/2)
+		tr.opts.BatchRecords, tr.opts.Drain, tr.opts.Patience = 10, true, patience
+		var lastWrite time.Time
+		tr.job.Sink = hookedSink{tr.sink, func(write func() error) error {
+			if written == shortOutages || time.Now().Before(backAt) {
+				return stream.ErrUnavailable
+			}
+			written, lastWrite, backAt = written+1, time.Now(), time.Now().Add(patience/2)
+			return write()
+		}}
+		tr.add(200)
+		err := stream.Run(t.Context(), tr.storage, tr.job, &tr.opts)
+		if waited := time.Since(lastWrite); !errors.Is(err, stream.ErrUnavailable) || written != shortOutages || waited < patience || waited > 2*patience {
+			t.Errorf("Run = %v, %s after write %d", err, waited, written)
+		}
+	})
+}
+
+func TestDamageEndsAJobWithWhatToType(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := newTraffic(t, 1)
+		tr.opts.BatchRecords, tr.opts.Drain = 10, true
+		tr.add(30)
+		must(t, stream.Run(t.Context(), tr.storage, tr.job, &tr.opts))
+		must(t, faultfs.Damage(t.Context(), tr.storage, "commits/0", faultfs.Flip(-30)))
+		tr.add(30)
+		err := stream.Run(t.Context(), tr.storage, tr.job, &tr.opts)
+		if !errors.Is(err, vfs.ErrCorrupt) || !strings.Contains(err.Error(), "holdfast verify URL") {
+			t.Errorf("Run = %v", err)
 		}
 	})
 }

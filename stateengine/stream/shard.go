@@ -51,7 +51,7 @@ func (s *shard[E, K, O]) run(ctx context.Context, asStandby bool) error {
 	takeover := s.opts.Takeover
 	for ctx.Err() == nil {
 		if asStandby && takeover > 0 {
-			if err := retry(ctx, s.opts.Logger, func() error { return s.awaitStandstill(ctx, takeover) }); err != nil {
+			if err := retry(ctx, &s.opts, func() error { return s.awaitStandstill(ctx, takeover) }); err != nil {
 				return ignoreStop(ctx, err)
 			}
 		}
@@ -134,7 +134,7 @@ func (s *shard[E, K, O]) lead(stop context.Context) (err error) {
 
 	l := &loop[E, K, O]{shard: s, began: s.opts.now()}
 	l.feed = feed[E]{timeOf: s.job.Time, opts: &s.opts, records: cmp.Or(s.opts.BatchRecords, firstBatchRecords)}
-	err = retry(stop, s.opts.Logger, func() (err error) {
+	err = retry(stop, &s.opts, func() (err error) {
 		l.cp, err = s.open(stop, s.storage)
 		return err
 	})
@@ -148,7 +148,7 @@ func (s *shard[E, K, O]) lead(stop context.Context) (err error) {
 	}()
 
 	defer s.job.Readers.set(s.number, nil)
-	err = retry(stop, s.opts.Logger, func() error {
+	err = retry(stop, &s.opts, func() error {
 		if err := s.job.Readers.open(stop, s.number, s.job.Operator, l.cp); err != nil {
 			return err
 		}

@@ -105,7 +105,7 @@ func (r *runner[E, K, O]) runShards(ctx context.Context, coordinator Coordinator
 	return coordinator.Coordinate(ctx, session, r.sharding, func(ctx context.Context, number int, source Source[E]) error {
 		storage, err := r.shardStorage(number)
 		if err == nil {
-			err = retry(ctx, r.opts.Logger, func() error { return checkShardIsThere(ctx, storage, queries[number]) })
+			err = retry(ctx, &r.opts, func() error { return checkShardIsThere(ctx, storage, queries[number]) })
 			err = ignoreStop(ctx, err) // the shard may have moved on already
 		}
 		if err == nil {

@@ -3,11 +3,13 @@ package stream
 import (
 	"context"
 	"iter"
+	"slices"
 
 	"github.com/holdfast/holdfast/stateengine/checkpoint"
 )
 
-// A Sink is where a job's output goes. It keeps at least the newest receipt of each query id.
+// A Sink is where a job's output goes. It keeps at least the newest receipt of each query id. It may
+// refuse a new query that reads the input of another; see [InputsOf].
 //
 // streamtest.TestSink holds an implementation to this contract.
 type Sink[O any] interface {
@@ -37,4 +39,17 @@ type Output[O any] struct {
 	Value O
 	// Key is that of the handler, as [Job].RecordKey spells it. It is nil for the output of OnBad.
 	Key []byte
+}
+
+// InputsOf returns the sorted names of the inputs that a job's receipt has offsets for. By them a
+// sink can tell that a new query would send again what another has sent. A receipt that is no job's has none.
+func InputsOf(receipt checkpoint.Receipt) (names []string) {
+	end, _ := parsePosition(receipt.End) // which keeps the lines before a foreign one
+	for _, input := range end.inputs {
+		if !input.bare {
+			names = append(names, input.Input)
+		}
+	}
+	slices.Sort(names)
+	return names
 }

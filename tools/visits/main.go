@@ -17,6 +17,7 @@ import (
 	"github.com/holdfast/holdfast/stateengine/stream"
 	"github.com/holdfast/holdfast/tools/internal/example"
 	"github.com/holdfast/holdfast/tools/internal/exit"
+	"github.com/holdfast/holdfast/vfs"
 )
 
 var help = `Usage: visits --checkpoint URL --output URL [flags] FILE
@@ -72,11 +73,15 @@ func run(ctx context.Context, cfg *config) error {
 	if err != nil {
 		return err
 	}
+	return runOn(ctx, cfg, state, out)
+}
+
+func runOn(ctx context.Context, cfg *config, state, out *vfs.FS) error {
 	cfg.Options.NewPartitions = 4
-	err = stream.Run(ctx, state, newJob(cfg, out), &stream.Options{
+	err := stream.Run(ctx, state, newJob(cfg, out), &stream.Options{
 		Options: cfg.Options, Drain: !cfg.follow, BatchRecords: cfg.BatchLines, MaxLead: maxLead, Interval: 200 * time.Millisecond,
-		// As a command, it takes over at once, and has little time left after a signal.
-		Takeover: -1, NoSignals: true, Grace: 2 * time.Second,
+		// As a command, it takes over at once, ends when its storage stays away, and has little time left after a signal.
+		Takeover: -1, Patience: time.Second, NoSignals: true, Grace: 2 * time.Second,
 	})
 	if fork, ok := errors.AsType[*stream.ForkError](err); ok {
 		return withCure(fork)

@@ -16,9 +16,12 @@ import (
 
 	gocmp "github.com/google/go-cmp/cmp"
 
+	"github.com/holdfast/holdfast/backends/mem"
 	"github.com/holdfast/holdfast/internal/testenv"
 	"github.com/holdfast/holdfast/stateengine/rocksdb"
 	"github.com/holdfast/holdfast/tools/internal/exit"
+	"github.com/holdfast/holdfast/vfs"
+	"github.com/holdfast/holdfast/vfs/faultfs"
 )
 
 const asProgram = "VISITS_TEST_AS_PROGRAM"
@@ -273,6 +276,15 @@ func TestBadLineIsNamedAndCanBeMended(t *testing.T) {
 	s.write(good + "\n" + viewLine("b", 99, "/"))
 	check(t, s.run())
 	s.expect(visitLine("a", 1, 0, 0, "/", 1))
+}
+
+func TestAStorageThatStaysAwayEndsIt(t *testing.T) {
+	s := newSite(t, viewLine("a", 0, "/"))
+	cfg := newConfig()
+	defer cfg.Storage.Close()
+	check(t, cfg.Parse(s.args()))
+	away, _ := faultfs.Wrap(mem.New(nil), faultfs.Fail(faultfs.Any, "*").With(vfs.ErrUnavailable))
+	s.expectRefusal(runOn(t.Context(), cfg, mem.New(nil), away), exit.CouldNotLook, "open the sink")
 }
 
 func TestRefusals(t *testing.T) {

@@ -19,6 +19,8 @@ import (
 const (
 	sessionTimeout = 7 * time.Second
 	heartbeat      = time.Second
+	// rebalanceTimeout is the longest that the group waits for a member. It outlasts the default Grace of a stop.
+	rebalanceTimeout = 25 * time.Second
 )
 
 // Sharding implements stream.Coordinator. It also finds that the topics exist.
@@ -81,10 +83,11 @@ func (s *Source[E]) Coordinate(ctx context.Context, session stream.Session, shar
 	m.run = func(ctx context.Context, member *kgo.Client, shard int32) error {
 		one := all
 		one.member, one.shard = member, shard
+		session.Logger.Info("the consumer group has given this process work", "group", all.group, "shard", shard)
 		return run(ctx, int(shard), &one)
 	}
 	member, err := s.Cluster.connect(
-		[]kgo.Opt{kgo.SessionTimeout(sessionTimeout), kgo.HeartbeatInterval(heartbeat), kgo.MaxConcurrentFetches(0)},
+		[]kgo.Opt{kgo.SessionTimeout(sessionTimeout), kgo.HeartbeatInterval(heartbeat), kgo.RebalanceTimeout(rebalanceTimeout), kgo.MaxConcurrentFetches(0)},
 		kgo.ConsumerGroup(all.group), kgo.ConsumeTopics(topics[0]), kgo.DisableAutoCommit(),
 		kgo.Balancers(shardBalancer{kgo.CooperativeStickyBalancer(), max(all.shards, 1)}),
 		kgo.OnPartitionsAssigned(m.start), kgo.OnPartitionsRevoked(m.stop), kgo.OnPartitionsLost(m.stop),

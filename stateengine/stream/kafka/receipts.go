@@ -114,39 +114,56 @@ var errUndecided = fmt.Errorf("kafka: %w: a transaction of this job is still ope
 // every open transaction in the topic, such as that of another shard whose process has died.
 func (w *writer[O]) eachCommitted(ctx context.Context, from, end int64, visit func(*kgo.Record) bool) error {
 	var undecided *kgo.Record
-	for prefix := w.keyPrefix(); from < end; {
-		f := &fetch{partition: w.receipts, from: from}
-		if err := w.client.fetchAll(ctx, []*fetch{f}, readUncommitted, mostPartitionBytes); err != nil {
+	prefix := w.keyPrefix()
+	for record, err := range w.records(ctx, from, end) {
+		var committed *kgo.Record
+		switch {
+		case err != nil:
 			return err
-		} else if f.next <= from {
-			return fmt.Errorf("kafka: %w: %s does not give offset %d", stream.ErrUnavailable, w.receipts, from)
-		}
-		for _, record := range f.records {
-			var committed *kgo.Record
-			switch {
-			case record.Attrs.IsControl():
-				if undecided != nil && undecided.ProducerID == record.ProducerID {
-					if isCommitMarker(record) {
-						committed = undecided
-					}
-					undecided = nil
+		case record.Attrs.IsControl():
+			if undecided != nil && undecided.ProducerID == record.ProducerID {
+				if isCommitMarker(record) {
+					committed = undecided
 				}
-			case !bytes.HasPrefix(record.Key, prefix) || record.Value == nil:
-			case record.Attrs.IsTransactional():
-				undecided = record
-			default:
-				committed = record
+				undecided = nil
 			}
-			if committed != nil && !visit(committed) {
-				return nil
-			}
+		case !bytes.HasPrefix(record.Key, prefix) || record.Value == nil:
+		case record.Attrs.IsTransactional():
+			undecided = record
+		default:
+			committed = record
 		}
-		from = f.next
+		if committed != nil && !visit(committed) {
+			return nil
+		}
 	}
 	if undecided != nil {
 		return errUndecided
 	}
 	return nil
+}
+
+// records yields all that the receipt topic has in a range of offsets: of any query, committed or not.
+func (w *writer[O]) records(ctx context.Context, from, end int64) iter.Seq2[*kgo.Record, error] {
+	return func(yield func(*kgo.Record, error) bool) {
+		for next := from; next < end; {
+			f := &fetch{partition: w.receipts, from: next}
+			err := w.client.fetchAll(ctx, []*fetch{f}, readUncommitted, mostPartitionBytes)
+			if err == nil && f.next <= next {
+				err = fmt.Errorf("kafka: %w: %s does not give offset %d", stream.ErrUnavailable, w.receipts, next)
+			}
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for _, record := range f.records {
+				if !yield(record, nil) {
+					return
+				}
+			}
+			next = f.next
+		}
+	}
 }
 
 // isCommitMarker reads a control record's key, which is a version and a type of two bytes each.

@@ -29,8 +29,9 @@ type Sink[O any] struct {
 	// Encode fills in a record, which comes with Topic and with the key of the handler that emitted
 	// the value. It may change both. The default gives it the value as JSON.
 	Encode func(value O, record *kgo.Record) error
-	// ReceiptTopic is the compacted topic of the receipts, which jobs may share. It is created if need
-	// be. The default is Topic and "-receipts". A job that changes it must have stopped cleanly.
+	// ReceiptTopic is the compacted topic of the receipts, which jobs may share unless they read
+	// the same input. It is created if need be. The default is Topic and "-receipts". A job that
+	// changes it must have stopped cleanly.
 	ReceiptTopic string
 
 	answered atomic.Bool // to any of its clients
@@ -108,6 +109,11 @@ func (c *client) within(ctx context.Context, limit time.Duration, call func(cont
 }
 
 func (w *writer[O]) Write(ctx context.Context, output []stream.Output[O], receipt checkpoint.Receipt) error {
+	if isFirst := w.slot == 0; isFirst {
+		if err := w.refuseTwin(ctx, receipt); err != nil {
+			return err
+		}
+	}
 	records, err := w.encode(output, receipt)
 	if err != nil {
 		return err

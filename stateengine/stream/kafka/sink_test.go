@@ -53,6 +53,36 @@ func TestOnlyACommittedReceiptCounts(t *testing.T) {
 	r.drains("a1 a2")
 }
 
+func TestALostCheckpointDoublesNoOutput(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testkafka.Start(t))
+	r.add(0, "a")
+	r.drains("a1")
+	original := r.storage
+	r.storage = mem.New(nil)
+	r.add(0, "a")
+	for range 2 {
+		wantError(t, r.drain(), checkpoint.ErrForked, r.in+"/0", r.sink.Topic+"-receipts", "ReceiptTopic")
+	}
+	lost := r.storage
+	r.storage = original
+	r.drains("a1 a2")
+
+	r.storage, r.sink.ReceiptTopic = lost, r.sink.Topic+"-anew"
+	r.drains("a1 a1 a2 a2")
+}
+
+func TestJobsOfOtherInputsShareASink(t *testing.T) {
+	t.Parallel()
+	cluster := testkafka.Start(t)
+	first, second := newRig(t, cluster), newRig(t, cluster)
+	second.sink.Topic = first.sink.Topic
+	first.add(0, "a")
+	second.add(0, "b")
+	first.drains("a1")
+	second.drains("a1 b1")
+}
+
 func TestAReceiptOutlivesCompaction(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, testkafka.StartFake(t))

@@ -46,7 +46,7 @@ func (s *sinkTest) receipt(number int64) checkpoint.Receipt {
 	at := time.UnixMilli(1_700_000_000_000 + number).UTC()
 	return checkpoint.Receipt{Epoch: 1, History: fmt.Sprint("history", number), Previous: fmt.Sprint("history", number-1), Info: checkpoint.Info{
 		QueryID: s.query, Number: number, Timestamp: at, Watermark: at, Partitions: 4,
-		Start: []string{strconv.FormatInt(number, 10)}, End: []string{`{"at":"<é>"}`, strconv.FormatInt(number+1, 10)},
+		Start: []string{strconv.FormatInt(number, 10)}, End: []string{`{"input":"` + s.query + `","at":"<é>"}`, strconv.FormatInt(number+1, 10)},
 	}}
 }
 

@@ -103,7 +103,7 @@ func (p *planner) explainRewind(keepNext bool) {
 	if p.FileSink() != nil {
 		p.warn("the sources must still have that input")
 	} else {
-		p.warn("the sources must still have that input, and the sink gets its output again")
+		p.warn("the sources must still have that input, and the sink gets its output again, unless it keeps receipts")
 	}
 }
 
