@@ -38,13 +38,20 @@ const (
 	lengthSize, sumSize = 4, 8
 )
 
-// Is reports whether a file starts as a packed commit does. Either line will do, so
-// that no single flaw makes one pass for an entry of Spark's, or of a newer version.
+// Is reports whether a file starts as a packed commit does. The version line will do, or
+// three quarters of as much of the preamble as the file has, so that damage does not make
+// one pass for an entry of Spark's, or of a newer version. "v10" and "v1010\nHoldf" are
+// what is left of packed commits, while "v1" and "v1\n" are Spark's.
 func Is(start []byte) bool {
-	hasNotice := len(start) >= PreambleSize && string(start[len(versionLine):PreambleSize]) == notice
-	// A file that is cut to "v10" is no entry of version 10, which would have more lines.
-	isCutInVersion := len(start) > len("v1") && bytes.HasPrefix([]byte(versionLine), start)
-	return hasNotice || isCutInVersion || bytes.HasPrefix(start, []byte(versionLine))
+	start = start[:min(len(start), PreambleSize)]
+	alike := 0
+	for i, b := range start {
+		if b == preamble[i] {
+			alike++
+		}
+	}
+	isMostlyPreamble := len(start) > len("v1") && 4*alike >= 3*len(start)
+	return isMostlyPreamble || bytes.HasPrefix(start, []byte(versionLine))
 }
 
 // ReadHead returns the head of a file that has so many bytes, and leaves r at its first

@@ -79,6 +79,32 @@ func TestEveryFlipAndCutOfAHeadIsDamage(t *testing.T) {
 	}
 }
 
+// With one flipped bit, "v1000" is "v1010", which would be refused as a newer version.
+func TestACommitWithSeveralFlawsIsStillKnown(t *testing.T) {
+	head := Encode(entry, 8, "id", sample())
+	for inVersion := range len(versionLine) {
+		flawed := slices.Clone(head)
+		flawed[inVersion] ^= 1
+		for at := len(versionLine); at < PreambleSize; at++ {
+			twice := slices.Clone(flawed)
+			twice[at] ^= 1
+			if !Is(twice) || !Is(flawed[:at]) {
+				t.Fatalf("with byte %d flipped, and another flip or a cut at %d, it passes for another kind of file", inVersion, at)
+			}
+		}
+	}
+}
+
+func TestNoOtherEntryPassesForAPackedCommit(t *testing.T) {
+	for _, version := range []string{"v1", "v2", "v3", "v4", "v11", "v99999"} {
+		for _, rest := range []string{"", "\n", "\r\n", "\n{}", "\n\n0", "\n" + `{"nextBatchWatermarkMs":0}`} {
+			if Is([]byte(version + rest)) {
+				t.Errorf("%q passes for one", version+rest)
+			}
+		}
+	}
+}
+
 func TestAHeadPastTheLimitIsRefusedUnread(t *testing.T) {
 	head := Encode(entry, 8, "id", sample())
 	bound := limit.From(vfs.Limits{LogEntry: int64(len(head)) - 1}).LogEntry
