@@ -1,7 +1,10 @@
 package checkpoint_test
 
 import (
+	"context"
+	"crypto/rand"
 	"errors"
+	"fmt"
 	"testing"
 
 	"github.com/holdfast/holdfast/backends/mem"
@@ -9,6 +12,7 @@ import (
 	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	"github.com/holdfast/holdfast/stateengine/internal/storage/fence"
 	"github.com/holdfast/holdfast/vfs"
+	"github.com/holdfast/holdfast/vfs/faultfs"
 )
 
 func TestExpiredVersionIsNotDamage(t *testing.T) {
@@ -27,6 +31,43 @@ func TestExpiredVersionIsNotDamage(t *testing.T) {
 			}
 		}
 	})
+}
+
+// A load that has read a commit's changes, and then finds its snapshot gone, goes round it.
+func TestASnapshotThatRetentionTakesDuringALoadIsNoRepair(t *testing.T) {
+	for expires, wantRepairs := range map[bool]int64{false: 1, true: 0} {
+		disk, ctx, opts := mem.New(nil), t.Context(), small()
+		opts.Partitions, opts.KeepBatches = 1, 100
+		w := open(t, disk, opts)
+		first, err := w.Begin(ctx, nextNumber)
+		must(t, err)
+		txn, err := first.Txn(ctx, stateengine.StoreID{})
+		must(t, err)
+		ballast := make([]byte, 400<<10) // so that a snapshot takes a request of its own
+		rand.Read(ballast)
+		must(t, errors.Join(txn.Put([]byte("ballast"), ballast), first.Commit(ctx)))
+		newest := int64(0)
+		for newest < 3 || indexOf(t, disk, newest).Snapshots.Size == 0 {
+			w.run(1)
+			newest++
+		}
+		batch, err := checkpoint.Latest(ctx, disk)
+		must(t, err)
+
+		commit := fmt.Sprint("commits/", newest)
+		racing, _ := faultfs.Wrap(disk, faultfs.Hook(vfs.OpOpen, commit, func(context.Context, faultfs.Call) error {
+			if expires {
+				epoch, err := fence.Acquire(ctx, disk)
+				must(t, errors.Join(err, epoch.PublishFloor(ctx, disk, newest+1)))
+			}
+			return vfs.ErrNotExist // for the snapshot alone, as if the changes had been read just before
+		}).Nth(2))
+		db := worker(t, racing)
+		must(t, db.Preload(ctx, batch.Stores[0]))
+		if m := db.Metrics(); m.Repairs != wantRepairs || m.ChecksumFailures != wantRepairs {
+			t.Errorf("expired: %t; %d repairs and %d failures, want %d of each", expires, m.Repairs, m.ChecksumFailures, wantRepairs)
+		}
+	}
 }
 
 func TestZombieWhoseReportWasCollectedIsFenced(t *testing.T) {

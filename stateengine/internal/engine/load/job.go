@@ -13,6 +13,7 @@ import (
 	"github.com/holdfast/holdfast/stateengine/internal/local/table"
 	"github.com/holdfast/holdfast/stateengine/internal/storage/fence"
 	"github.com/holdfast/holdfast/stateengine/internal/storage/snapshot"
+	"github.com/holdfast/holdfast/stateengine/internal/storage/stored"
 	"github.com/holdfast/holdfast/stateengine/internal/storage/storedir"
 	"github.com/holdfast/holdfast/vfs"
 )
@@ -103,11 +104,15 @@ func (j *job) finish(ctx context.Context) (Result, error) {
 	if err == nil {
 		j.Copy.Rows, err = j.count()
 	}
+	var damage []error
+	if err == nil {
+		damage, err = j.confirmedDamage(ctx)
+	}
 	if err != nil {
 		return Result{}, j.fail(ctx, err)
 	}
 	j.Copy.Ref = j.Ref
-	j.report()
+	j.report(damage)
 	return j.Result, nil
 }
 
@@ -123,16 +128,33 @@ func (j *job) count() (int64, error) {
 	return t.Rows()
 }
 
-func (j *job) report() {
+// confirmedDamage returns what the route went round, less the files that retention took meanwhile.
+func (j *job) confirmedDamage(ctx context.Context) ([]error, error) {
+	damage := j.Route.Damage
+	missing := slices.IndexFunc(damage, stored.IsMissing)
+	if missing < 0 {
+		return damage, nil
+	}
+	switch verdict := j.orOvertaken(ctx, damage[missing]); {
+	case errors.Is(verdict, vfs.ErrCorrupt):
+		return damage, nil
+	case errors.Is(verdict, vfs.ErrChanged):
+		return slices.DeleteFunc(slices.Clone(damage), stored.IsMissing), nil
+	default:
+		return nil, verdict
+	}
+}
+
+func (j *job) report(repaired []error) {
 	if n := len(j.unverified); n > 0 {
 		j.env.Logger.Warn("loaded files that no digest vouches for, as is usual where Spark before 4.1 wrote them",
 			"store", j.dir, "files", n, "first", j.unverified[0])
 	}
-	for _, damage := range j.Route.Damage {
+	for _, damage := range repaired {
 		j.env.Logger.Warn("repaired a damaged snapshot: rebuilt the state exactly from older files",
 			"store", j.dir, "damage", damage.Error(), "from_version", j.Route.Snapshot.Version, "changelogs", len(j.Route.Changelogs))
 	}
-	if damaged := len(j.Route.Damage); damaged > 0 {
+	if damaged := len(repaired); damaged > 0 {
 		j.env.Counters.Repairs.Add(1)
 		j.env.Counters.ChecksumFailures.Add(int64(damaged))
 	}

@@ -43,8 +43,8 @@ func Needed(name string, err error) error {
 
 const reasonMissing = "the file is missing"
 
-// isMissing reports whether err is what [Needed] makes of a missing file.
-func isMissing(err error) bool {
+// IsMissing reports whether err is what [Needed] makes of a missing file.
+func IsMissing(err error) bool {
 	damage, ok := errors.AsType[*vfs.CorruptError](err)
 	return ok && damage.Reason == reasonMissing
 }

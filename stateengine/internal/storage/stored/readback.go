@@ -42,7 +42,7 @@ func (f Files) ReadSnapshotsBack(ctx context.Context, of changelog.Ancestor) (da
 func (f Files) seenIndex(ctx context.Context, of changelog.Ancestor, stale *pack.Index) (*pack.Index, error) {
 	index, err := f.anyIndex(ctx, of.Version, func(x *pack.Index) bool { return x.ID == of.ID && x != stale })
 	isAnothers := err == nil && index.ID != of.ID
-	if isAnothers || isMissing(err) {
+	if isAnothers || IsMissing(err) {
 		return nil, Listed(layout.CommitOf(of.Version), vfs.ErrNotExist)
 	}
 	return index, err
