@@ -230,8 +230,12 @@ func compareCalls(a, b *call) int {
 
 // next returns the calls to let go: one, and any that cannot be told from it.
 func (w *world) next() []*call {
+	// Every process is blocked, but one that a timer wakes next has no other way to be ordered after this.
+	w.mu.Lock()
 	slices.SortFunc(w.waiting, compareCalls)
-	ready := slices.DeleteFunc(slices.Clone(w.waiting), func(c *call) bool {
+	waiting := slices.Clone(w.waiting)
+	w.mu.Unlock()
+	ready := slices.DeleteFunc(waiting, func(c *call) bool {
 		return w.operator != nil && c.by != w.operator || w.holds(c.held) || w.holds(c.by.frozen) || c.ready != nil && !c.ready()
 	})
 	if len(ready) == 0 {
@@ -262,10 +266,10 @@ func (w *world) releaseOne() {
 	}
 	w.mu.Lock()
 	p.fate = fate
+	w.waiting = slices.DeleteFunc(w.waiting, func(c *call) bool { return slices.Contains(calls, c) })
 	w.mu.Unlock()
 	p.holdsBack = p.holdsBack || p.fate == landLate && changed != ""
 	w.record(line{event: event{who: p.name, what: string(p.fate), call: c.Call}})
-	w.waiting = slices.DeleteFunc(w.waiting, func(c *call) bool { return slices.Contains(calls, c) })
 	for _, c := range calls {
 		close(c.release)
 	}
