@@ -45,7 +45,7 @@ concurrent := ./vfs/... ./integrity ./conformance ./backends/local ./backends/hd
 	$(addprefix ./stateengine/,. admin checkpoint fencedlog rocksdb typed stream/...) \
 	$(addprefix ./stateengine/internal/,format/codec engine/... local/... storage/...)
 # These try each crash or each history in turn. Being slow, they are left to a run that names its PACKAGES.
-sweeps := ^TestAgainstModel$$|CrashedAtEveryCall|SurvivesACrashAtEveryStep|InEveryOrderWithEveryCrash
+sweeps := AgainstModel$$|AtEveryCall|SurvivesACrashAtEveryStep|InEveryOrderWithEveryCrash|RolesAgree
 
 # By default every process that a test starts would sleep for a second as it exits.
 race:
