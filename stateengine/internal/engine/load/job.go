@@ -128,7 +128,8 @@ func (j *job) count() (int64, error) {
 	return t.Rows()
 }
 
-// confirmedDamage returns what the route went round, less the files that retention took meanwhile.
+// confirmedDamage returns what the route went round, less the missing files that retention
+// may have taken meanwhile. The route keeps those, so that a new snapshot still follows.
 func (j *job) confirmedDamage(ctx context.Context) ([]error, error) {
 	damage := j.Route.Damage
 	missing := slices.IndexFunc(damage, stored.IsMissing)

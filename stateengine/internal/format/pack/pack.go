@@ -38,10 +38,10 @@ const (
 	lengthSize, sumSize = 4, 8
 )
 
-// Is reports whether a file starts as a packed commit does. The version line will do, or
-// three quarters of as much of the preamble as the file has, so that damage does not make
-// one pass for an entry of Spark's, or of a newer version. "v10" and "v1010\nHoldf" are
-// what is left of packed commits, while "v1" and "v1\n" are Spark's.
+// Is reports whether a file starts as a packed commit does: it has the version line, or
+// three in four of its first bytes match the preamble. So a damaged one does not pass for
+// an entry of Spark's, or of a newer version. "v10" and "v1010\nHoldf" are what is left
+// of packed commits, while "v1" and "v1\n" are Spark's.
 func Is(start []byte) bool {
 	start = start[:min(len(start), PreambleSize)]
 	alike := 0
