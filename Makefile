@@ -2,8 +2,10 @@
 rocksdb := tools/scripts/with-rocksdb
 servers := tools/scripts/with-servers
 tmpfs := tools/scripts/with-tmpfs
-# "make lint" has vet covered.
-go_test := $(rocksdb) $(servers) go test -vet=off -timeout 30m
+# "make lint" has vet covered. The tests make many small files, which cost half their time on a disk.
+go_test := $(rocksdb) $(servers) $(tmpfs) go test -vet=off -timeout 30m
+# So these run once more, on the disk: the file layer, and a job that is killed.
+on_disk := ./backends/local ./conformance ./integrity ./internal/groupsync ./tools/visits
 # The linter's cache holds the paths of one checkout. Shared with another, it would report
 # what the exclusions and nolint comments there no longer show. So does cgo's output, which
 # -trimpath lets checkouts share in Go's cache: a compiler flag that names this one keeps it apart.
@@ -38,6 +40,7 @@ else
 	@echo "The short tier leaves out real Spark, and thins the long loops. For the full tier: make test CI=true"
 	$(go_test) -short ./...
 endif
+	$(rocksdb) go test -vet=off -count=1 $(if $(filter true,$(CI)),,-short) $(on_disk)
 
 # The packages that run goroutines of their own, and link no cloud SDK. PACKAGES=./... takes them all.
 concurrent := ./vfs/... ./integrity ./conformance ./backends/local ./backends/hdfs ./backends/internal/... \
@@ -49,7 +52,7 @@ sweeps := AgainstModel$$|AtEveryCall|SurvivesACrashAtEveryStep|InEveryOrderWithE
 
 # By default every process that a test starts would sleep for a second as it exits.
 race:
-	GORACE=atexit_sleep_ms=0 $(tmpfs) $(go_test) -race -short $(or $(PACKAGES),-skip '$(sweeps)' $(concurrent))
+	GORACE=atexit_sleep_ms=0 $(go_test) -race -short $(or $(PACKAGES),-skip '$(sweeps)' $(concurrent))
 
 lint:
 	GOGC=400 $(rocksdb) go vet ./...

@@ -73,8 +73,9 @@ func (t *toolchain) linkRocksDB(ctx context.Context) error {
 
 // build puts the programs in an empty folder, and returns them.
 func (t *toolchain) build(ctx context.Context, folder string) ([]member, error) {
+	const noDebugInfo = "-gcflags=all=-dwarf=false" // the linker would drop it, and it is slow to make
 	// The version comes from the VCS stamp, where there is a repository.
-	if _, err := t.run(ctx, "build", "-trimpath", "-buildvcs=auto", "-ldflags="+t.ldflags, "-o", folder); err != nil {
+	if _, err := t.run(ctx, "build", "-trimpath", noDebugInfo, "-buildvcs=auto", "-ldflags="+t.ldflags, "-o", folder); err != nil {
 		return nil, err
 	}
 	entries, err := os.ReadDir(folder)
