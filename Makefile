@@ -14,7 +14,7 @@ golangci := bash -c 'GOFLAGS="$$(go env GOFLAGS) $(own_cgo_output)" exec "$$@"' 
 	env GOLANGCI_LINT_CACHE=$(CURDIR)/bin/lint-cache GOGC=400 \
 	"$$($(CURDIR)/tools/scripts/fetch golangci-lint)/bin/golangci-lint"
 
-.PHONY: build demo quick test race lint lint-deep check-pebble fuzz safeguards soak bench bench-build dist check-install check-platforms clean
+.PHONY: build demo quick test race lint lint-deep check-pebble fuzz safeguards soak bench bench-backlog bench-build dist check-install check-platforms clean
 
 build:
 	$(rocksdb) go build -o bin/ ./tools/holdfast ./tools/wordcount ./tools/visits ./tools/velocity ./tools/bench
@@ -79,9 +79,12 @@ check-pebble:
 	cd $(pebble) && $(golangci) run && $(golangci) run --config ../../../.golangci.deep.yml
 	go -C $(pebble) test -vet=off
 
-bench: bench-build
+bench: bench-build $(if $(PARTS),,bench-backlog)
 	tools/scripts/compare-with-spark $(or $(RESULTS),bin/bench.jsonl) \
 		$(or $(PARTS),state default large sparse sustained velocity cold stores trips requests files)
+
+bench-backlog:
+	$(rocksdb) go test ./tools/velocity -run '^$$' -bench Backlog -benchtime 1x -count 3
 
 bench-build: build bin/spark/SparkStateBench.class bin/flink/FlinkVelocityBench.class
 	go -C $(pebble) build -o ../../../bin/bench-pebble

@@ -23,13 +23,18 @@ import (
 	"github.com/holdfast/holdfast/internal/testkafka"
 )
 
-// asProgram has the test binary run as velocity. Its value is that of a deathTrap.
+// asProgram has the test binary run as velocity. Its value is that of a deathTrap, or withDefaults.
 const asProgram = "VELOCITY_TEST_AS_PROGRAM"
+
+// withDefaults leaves a job's batches as large, and as far apart, as a user has them.
+const withDefaults = "defaults"
 
 func TestMain(m *testing.M) {
 	if trap, set := os.LookupEnv(asProgram); set {
 		clientOptions = append(testkafka.ClientOptions(), kgo.WithHooks(newDeathTrap(trap)))
-		options.Interval, options.BatchRecords, options.IdleAfter, options.Takeover = 20*time.Millisecond, 40, -1, time.Second
+		if trap != withDefaults {
+			options.Interval, options.BatchRecords, options.IdleAfter, options.Takeover = 20*time.Millisecond, 40, -1, time.Second
+		}
 		main()
 	}
 	os.Exit(m.Run())
@@ -71,7 +76,7 @@ const (
 
 // A site is one job's topics and checkpoint, and its own account of the input.
 type site struct {
-	*testing.T
+	testing.TB
 	cluster  *testkafka.Cluster
 	dice     *rand.Rand
 	from, to string
@@ -85,11 +90,11 @@ type site struct {
 	totals map[int64]int64
 }
 
-func newSite(t *testing.T, cluster *testkafka.Cluster) *site {
+func newSite(t testing.TB, cluster *testkafka.Cluster) *site {
 	seed := rand.Uint64()
 	t.Log("seed", seed)
 	s := &site{
-		T: t, cluster: cluster, dice: rand.New(rand.NewPCG(seed, 0)), from: cluster.NewTopic(partitions), to: cluster.NewTopic(2),
+		TB: t, cluster: cluster, dice: rand.New(rand.NewPCG(seed, 0)), from: cluster.NewTopic(partitions), to: cluster.NewTopic(2),
 		dir: t.TempDir(), sums: map[[2]int64]int64{}, totals: map[int64]int64{},
 	}
 	partitioner := kgo.StickyKeyPartitioner(nil).ForTopic(s.from)
