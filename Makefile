@@ -47,8 +47,8 @@ concurrent := ./vfs/... ./integrity ./conformance ./backends/local ./backends/hd
 	./internal/groupsync ./internal/parity ./fuzz/simulation ./fuzz/leaks \
 	$(addprefix ./stateengine/,. admin checkpoint fencedlog rocksdb typed stream/...) \
 	$(addprefix ./stateengine/internal/,format/codec engine/... local/... storage/...)
-# These try each crash or each history in turn. Being slow, they are left to a run that names its PACKAGES.
-sweeps := AgainstModel$$|AtEveryCall|SurvivesACrashAtEveryStep|InEveryOrderWithEveryCrash|RolesAgree
+# These try each crash, history or batch in turn. Being slow, they are left to a run that names its PACKAGES.
+sweeps := AgainstModel$$|AtEveryCall|SurvivesACrashAtEveryStep|InEveryOrderWithEveryCrash|RolesAgree|RoundTrips
 
 # By default every process that a test starts would sleep for a second as it exits.
 race:

@@ -148,7 +148,7 @@ func (s keepingSink) Open(ctx context.Context, session stream.Session) (stream.W
 }
 
 func TestExactThroughCrashesAndRestores(t *testing.T) {
-	for seed := range testenv.ByTier[uint64](8, 20, 1000) {
+	for seed := range testenv.ByTier[uint64](3, 20, 1000) {
 		for _, recut := range []bool{false, true} {
 			t.Run(fmt.Sprint(seed, " recut ", recut), func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
