@@ -23,7 +23,8 @@ import (
 // reads any other that is not the start of JSON.
 type Lines[E any] struct {
 	Path string
-	// Name is that of its input. It is needed only beside other Lines, and must then stay the same.
+	// Name is that of its input. It is needed only beside other Lines, in this job or in one with
+	// the same sink, and must then stay the same.
 	Name string
 	// Decode is given a line without its end. The default is [DecodeJSON].
 	Decode func(line []byte) (E, error)

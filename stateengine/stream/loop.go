@@ -110,9 +110,17 @@ func (l *loop[E, K, O]) step(stop, work context.Context) (backlog bool, err erro
 	}
 
 	result, err := l.apply(work, batch, delivery)
-	if errors.Is(err, errRunAgain) {
+	isRefusedAsNew := errors.Is(err, checkpoint.ErrForked) && len(start.inputs) == 0 && l.receipt.History == ""
+	switch {
+	case errors.Is(err, errRunAgain):
 		return true, nil
-	} else if err != nil {
+	case isRefusedAsNew:
+		// Nothing was sent. A repeat of this plan would send old input, wherever the next run is told to start.
+		if abandonErr := ignoreAdoption(batch.Abandon(work)); abandonErr != nil {
+			return false, abandonErr
+		}
+		return false, err
+	case err != nil:
 		return false, err
 	}
 	if err := batch.Commit(work); err != nil {

@@ -57,7 +57,7 @@ type runner[E, K, O any] struct {
 }
 
 func (r *runner[E, K, O]) run(ctx context.Context) error {
-	queries, err := readShardList(ctx, r.storage)
+	queries, err := r.awaitShardList(ctx)
 	if err != nil {
 		return err
 	}

@@ -46,6 +46,15 @@ func readShardList(ctx context.Context, storage *vfs.FS) ([]string, error) {
 	return list.Queries, nil
 }
 
+// awaitShardList reads it once the storage answers.
+func (r *runner[E, K, O]) awaitShardList(ctx context.Context) (queries []string, err error) {
+	err = retry(ctx, &r.opts, func() error {
+		queries, err = readShardList(ctx, r.storage)
+		return err
+	})
+	return queries, err
+}
+
 func errShardCount(stored, wanted int) error {
 	if wanted == 0 {
 		return fmt.Errorf("%w: the checkpoint has %d shards, so run the job in its group, or give it a new checkpoint", ErrSharding, stored)
@@ -60,7 +69,11 @@ func (r *runner[E, K, O]) shardStorage(shard int) (*vfs.FS, error) {
 
 // startShards starts the checkpoint of each shard. Processes may do so at once, and then agree.
 func (r *runner[E, K, O]) startShards(ctx context.Context) ([]string, error) {
-	if _, err := readQueryID(ctx, r.storage); err == nil {
+	err := retry(ctx, &r.opts, func() error {
+		_, err := readQueryID(ctx, r.storage)
+		return err
+	})
+	if err == nil {
 		return nil, fmt.Errorf("%w: the checkpoint is of a job without shards, so run it without a group, or give the group a new checkpoint", ErrSharding)
 	} else if !errors.Is(err, vfs.ErrNotExist) {
 		return nil, err
@@ -82,10 +95,10 @@ func (r *runner[E, K, O]) startShards(ctx context.Context) ([]string, error) {
 	}
 	data, err := json.Marshal(list)
 	if err == nil {
-		err = r.storage.WriteFile(ctx, shardListName, data)
+		err = retry(ctx, &r.opts, func() error { return r.storage.WriteFile(ctx, shardListName, data) })
 	}
 	if errors.Is(err, vfs.ErrExist) {
-		return readShardList(ctx, r.storage)
+		return r.awaitShardList(ctx)
 	}
 	return list.Queries, err
 }

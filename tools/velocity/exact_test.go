@@ -240,3 +240,20 @@ func TestBadInputStopsIt(t *testing.T) {
 		}
 	}
 }
+
+func TestANewCheckpointSendsAgainOnlyWhenAskedTo(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, testkafka.Start(t))
+	s.pay(100)
+	p := s.start("")
+	testenv.Await(t, "a batch is committed", func() bool { return s.newest("commits") > 0 })
+	p.stop()
+
+	s.dir = t.TempDir()
+	if p = s.start(""); p.wait() != 1 || !strings.Contains(p.said(), "--receipt-topic") {
+		t.Fatalf("%v, after:\n%s", p.ProcessState, p.said())
+	}
+	p = s.start("", "--receipt-topic", s.to+"-anew")
+	testenv.Await(t, "a batch follows the refused one", func() bool { return s.newest("commits") > 1 })
+	p.stop()
+}

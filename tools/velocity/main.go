@@ -36,13 +36,14 @@ It runs until it is stopped. A second one stands by or, with --group, shares the
 	exit.Help("stopped", "a topic is absent, input is bad or lost, or the checkpoint is damaged or refused")
 
 var (
-	command = example.NewService("velocity", help)
-	brokers = command.Flags.String("brokers", "", "reach Kafka at `HOST:PORT`, or several with commas")
-	from    = command.Flags.String("from", "", "read payments from this `TOPIC`, starting at the earliest")
-	to      = command.Flags.String("to", "", "write sums to this `TOPIC`")
-	group   = command.Flags.String("group", "", "share the partitions among the processes in the consumer group `NAME`")
-	listen  = command.Flags.String("listen", "", "serve /cards/NUMBER and /metrics at `HOST:PORT`")
-	ignored = command.Flags.String("ignore-receipt", "", "go on past the `RECEIPT` that an error names, though sums may be doubled")
+	command  = example.NewService("velocity", help)
+	brokers  = command.Flags.String("brokers", "", "reach Kafka at `HOST:PORT`, or several with commas")
+	from     = command.Flags.String("from", "", "read payments from this `TOPIC`, starting at the earliest")
+	to       = command.Flags.String("to", "", "write sums to this `TOPIC`")
+	group    = command.Flags.String("group", "", "share the partitions among the processes in the consumer group `NAME`")
+	listen   = command.Flags.String("listen", "", "serve /cards/NUMBER and /metrics at `HOST:PORT`")
+	receipts = command.Flags.String("receipt-topic", "", "keep the receipts in this `TOPIC` (default: that of --to, and -receipts)")
+	ignored  = command.Flags.String("ignore-receipt", "", "go on past the `RECEIPT` that an error names, though sums may be doubled")
 
 	options       stream.Options
 	clientOptions []kgo.Opt // where TLS and SASL would go
@@ -60,7 +61,7 @@ func run(ctx context.Context) error {
 	}
 	cluster, job := kafka.NewCluster(*brokers, clientOptions...), newJob()
 	job.Source = &kafka.Source[payment]{Cluster: cluster, Topics: []string{*from}, Group: *group, Decode: decodePayment}
-	job.Sink = kafka.NewSink[minuteSum](cluster, *to)
+	job.Sink = &kafka.Sink[minuteSum]{Cluster: cluster, Topic: *to, ReceiptTopic: *receipts}
 	options.Options, options.IgnoreReceipt = command.Options, *ignored
 	if *listen != "" {
 		job.Readers, options.Monitor = &stream.Readers[int64]{}, &stream.Monitor{}

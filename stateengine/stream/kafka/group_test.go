@@ -1,12 +1,15 @@
 package kafka_test
 
 import (
+	"context"
+	"sync/atomic"
 	"testing"
 
 	"github.com/holdfast/holdfast/internal/testenv"
 	"github.com/holdfast/holdfast/internal/testkafka"
 	"github.com/holdfast/holdfast/stateengine/stream"
 	"github.com/holdfast/holdfast/vfs"
+	"github.com/holdfast/holdfast/vfs/faultfs"
 )
 
 func TestASecondProcessStandsBy(t *testing.T) {
@@ -93,6 +96,30 @@ func TestAGroupsCheckpointFitsOnlyItsShards(t *testing.T) {
 	whole.drains("")
 	r.storage = whole.storage
 	refused(stream.ErrSharding, "without shards")
+}
+
+func TestAGroupWaitsForTheStorageAtItsFirstStart(t *testing.T) {
+	t.Parallel()
+	const outage = 12 // calls, which is more than the file layer tries
+	for name, op := range map[string]vfs.Op{"metadata": faultfs.Any, "shards.json": vfs.OpCreate} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := inGroup(t)
+			var calls atomic.Int64
+			r.storage, _ = faultfs.Wrap(r.storage, faultfs.Hook(op, "*", func(_ context.Context, call faultfs.Call) error {
+				if call.Name == name && calls.Add(1) <= outage {
+					return vfs.ErrUnavailable
+				}
+				return nil
+			}))
+			_, stop := r.start(nil)
+			r.awaitOutput("a1 d1")
+			must(t, stop())
+			if calls.Load() <= outage {
+				t.Errorf("only %d calls were made", calls.Load())
+			}
+		})
+	}
 }
 
 func TestATopicThatGrowsStopsAGroup(t *testing.T) {

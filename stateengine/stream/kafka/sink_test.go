@@ -1,8 +1,13 @@
 package kafka_test
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -70,6 +75,78 @@ func TestALostCheckpointDoublesNoOutput(t *testing.T) {
 
 	r.storage, r.sink.ReceiptTopic = lost, r.sink.Topic+"-anew"
 	r.drains("a1 a1 a2 a2")
+}
+
+func TestARefusedCheckpointTakesTheStartOfItsNextRun(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testkafka.Start(t))
+	r.add(0, "a")
+	r.drains("a1")
+	r.storage = mem.New(nil)
+	wantError(t, r.drain(), checkpoint.ErrForked)
+
+	r.source.Start, r.sink.ReceiptTopic = kafka.Latest(), r.sink.Topic+"-anew"
+	r.drains("a1")
+	r.add(0, "b")
+	r.drains("a1 b1")
+	report, err := admin.Verify(t.Context(), r.storage, nil)
+	must(t, err)
+	if slices.ContainsFunc(report.Findings, func(f admin.Finding) bool { return f.Severity != admin.SeverityInfo }) {
+		t.Errorf("verify finds %+v", report.Findings)
+	}
+}
+
+func TestAnotherQuerysReceiptCountsUntilItIsAborted(t *testing.T) {
+	t.Parallel()
+	const query = "-another" // which sorts before any real id, so that an error names it
+	r := newRig(t, testkafka.Start(t))
+	r.sink.ReceiptTopic = r.sink.Topic + "-shared"
+	opened, _, err := r.sink.Open(t.Context(), stream.Session{QueryID: "maker of the receipt topic"})
+	must(t, err)
+	must(t, opened.Close())
+	batch := checkpoint.Info{QueryID: query, End: []string{`{"input":"` + r.in + `/0","at":"offset=1"}`}}
+	receipt, err := json.Marshal(checkpoint.Receipt{Info: batch, History: "its own"})
+	must(t, err)
+	other := r.cluster.Client(kgo.TransactionalID("holdfast-" + r.in))
+	send := func() {
+		must(t, other.BeginTransaction())
+		must(t, other.ProduceSync(t.Context(), &kgo.Record{Topic: r.sink.ReceiptTopic, Key: []byte(query + "/0"), Value: receipt}).FirstErr())
+	}
+	abort := func() {
+		must(t, other.AbortBufferedRecords(t.Context())) // as the sink does, before it ends a transaction
+		must(t, other.EndTransaction(t.Context(), kgo.TryAbort))
+	}
+	r.add(0, "a")
+	send()
+	wantError(t, r.drain(), checkpoint.ErrForked, query)
+	abort()
+	r.drains("a1")
+
+	// A later abort hides no receipt that was committed.
+	send()
+	must(t, other.EndTransaction(t.Context(), kgo.TryCommit))
+	send()
+	abort()
+	r.storage = mem.New(nil)
+	wantError(t, r.drain(), checkpoint.ErrForked, query)
+}
+
+func TestJobsOnFilesShareASinkOnceTheyNameTheirInputs(t *testing.T) {
+	t.Parallel()
+	cluster := testkafka.Start(t)
+	first, second := newRig(t, cluster), newRig(t, cluster)
+	second.sink.Topic = first.sink.Topic
+	fileOf := func(word string) *stream.Lines[string] {
+		path := filepath.Join(t.TempDir(), word)
+		must(t, os.WriteFile(path, []byte(strconv.Quote(word)+"\n"), 0o600))
+		return &stream.Lines[string]{Path: path}
+	}
+	file := fileOf("b")
+	first.job.Source, second.job.Source = fileOf("a"), file
+	first.drains("a1")
+	wantError(t, second.drain(), checkpoint.ErrForked, "Lines.Name")
+	file.Name = "b"
+	second.drains("a1 b1")
 }
 
 func TestJobsOfOtherInputsShareASink(t *testing.T) {

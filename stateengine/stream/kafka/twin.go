@@ -23,29 +23,53 @@ func (w *writer[O]) refuseTwin(ctx context.Context, own checkpoint.Receipt) erro
 	for _, other := range others {
 		for _, input := range stream.InputsOf(other) {
 			if _, shared := slices.BinarySearch(inputs, input); shared {
-				return fmt.Errorf("%w: query %s has sent %d batches from the input %q, says the topic %s, and this checkpoint is of query %s, which would send that again. "+
-					"Give the job the other checkpoint, or restore it. To start anew, or to run a second job on that input, give the sink another ReceiptTopic",
-					checkpoint.ErrForked, other.QueryID, other.Number+1, input, w.receiptTopic, w.queryID)
+				return w.errTwin(other, input)
 			}
 		}
 	}
 	return nil
 }
 
-// newestOfOthers returns the last receipt of each other query. One that is not committed counts, since it may yet be.
+func (w *writer[O]) errTwin(other checkpoint.Receipt, input string) error {
+	from, ifUnrelated := fmt.Sprintf("the input %q", input), ""
+	if input == "" {
+		from, ifUnrelated = "an input with no name", " If this job reads other input, give that a name, as with Lines.Name."
+	}
+	return fmt.Errorf("%w: query %s has sent %d batches from %s, says the topic %s, and this checkpoint is of query %s, which would send that again. "+
+		"Give the job the other checkpoint, or restore it. To start anew, or to run a second job on that input, give the sink another ReceiptTopic.%s",
+		checkpoint.ErrForked, other.QueryID, other.Number+1, from, w.receiptTopic, w.queryID, ifUnrelated)
+}
+
+// newestOfOthers returns the last receipt of each other query that was not aborted. One whose
+// transaction is open counts, since it may yet be committed.
 func (w *writer[O]) newestOfOthers(ctx context.Context) (receipts []checkpoint.Receipt, _ error) {
 	first, end, err := w.receiptBounds(ctx)
 	if err != nil {
 		return nil, err
 	}
-	newest := map[string][]byte{}
+	type keyedReceipt struct {
+		query string
+		value []byte
+	}
+	newest, undecided := map[string][]byte{}, map[int64]keyedReceipt{} // by query, and by producer
 	for record, err := range w.records(ctx, first, end) {
 		if err != nil {
 			return nil, err
 		}
-		if query, _, ok := bytes.Cut(record.Key, []byte("/")); ok && !record.Attrs.IsControl() {
+		switch query, _, isReceipt := bytes.Cut(record.Key, []byte("/")); {
+		case record.Attrs.IsControl():
+			if sent, ok := undecided[record.ProducerID]; ok && isCommitMarker(record) {
+				newest[sent.query] = sent.value
+			}
+			delete(undecided, record.ProducerID)
+		case isReceipt && record.Attrs.IsTransactional():
+			undecided[record.ProducerID] = keyedReceipt{string(query), bytes.Clone(record.Value)}
+		case isReceipt:
 			newest[string(query)] = bytes.Clone(record.Value)
 		}
+	}
+	for _, sent := range undecided {
+		newest[sent.query] = sent.value
 	}
 	delete(newest, w.queryID)
 	for _, query := range slices.Sorted(maps.Keys(newest)) {
