@@ -109,31 +109,52 @@ func (c *client) within(ctx context.Context, limit time.Duration, call func(cont
 }
 
 func (w *writer[O]) Write(ctx context.Context, output []stream.Output[O], receipt checkpoint.Receipt) error {
-	if isFirst := w.slot == 0; isFirst {
-		if err := w.refuseTwin(ctx, receipt); err != nil {
-			return err
-		}
+	if isFirst := w.slot == 0; !isFirst {
+		return w.transact(ctx, output, receipt, nil)
 	}
+	// Nearly every twin is found here, before any output is sent only to be aborted.
+	first, end, err := w.receiptBounds(ctx)
+	if err == nil {
+		err = w.refuseTwin(ctx, receipt, first, end)
+	}
+	if err != nil {
+		return err
+	}
+	return w.transact(ctx, output, receipt, func(ctx context.Context, receiptOffset int64) error {
+		return w.refuseTwin(ctx, receipt, end, receiptOffset)
+	})
+}
+
+// transact sends a batch, and commits it unless veto, which may be nil, gives an error.
+func (w *writer[O]) transact(ctx context.Context, output []stream.Output[O], receipt checkpoint.Receipt, veto func(ctx context.Context, receiptOffset int64) error) error {
 	records, err := w.encode(output, receipt)
 	if err != nil {
 		return err
 	}
+	sentReceipt := &records[len(records)-1]
+	var vetoErr error
 	err = w.client.within(ctx, transactionTime, func(ctx context.Context) error {
 		if err := w.client.BeginTransaction(); err != nil {
 			return err
 		}
-		if err := w.produce(ctx, records); err != nil {
+		err := w.produce(ctx, records)
+		if err == nil && veto != nil {
+			vetoErr = veto(ctx, sentReceipt.Offset)
+		}
+		if err := cmp.Or(err, vetoErr); err != nil {
 			// This only spares readers the wait for the next writer, or for the timeout.
 			_ = w.client.EndTransaction(ctx, kgo.TryAbort)
 			return err
 		}
 		return w.client.EndTransaction(ctx, kgo.TryCommit)
 	})
-	if errors.Is(err, kerr.UnknownTopicOrPartition) {
+	switch {
+	case errors.Is(vetoErr, checkpoint.ErrForked):
+		return vetoErr
+	case errors.Is(err, kerr.UnknownTopicOrPartition):
 		return cmp.Or(w.checkTopics(ctx, records), err)
-	}
-	if err == nil && !w.hasCommitted {
-		err = w.confirm(ctx, &records[len(records)-1])
+	case err == nil && !w.hasCommitted:
+		err = w.confirm(ctx, sentReceipt)
 	}
 	w.slot, w.hasCommitted = w.slot+1, err == nil
 	return err

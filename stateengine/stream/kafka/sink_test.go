@@ -77,6 +77,22 @@ func TestALostCheckpointDoublesNoOutput(t *testing.T) {
 	r.drains("a1 a1 a2 a2")
 }
 
+func TestOfTwoCheckpointsThatStartTogetherOneSends(t *testing.T) {
+	t.Parallel()
+	slow := newRig(t, testkafka.Start(t))
+	quick := *slow
+	quick.storage, quick.job.Sink = mem.New(nil), kafka.NewSink[string](reach(slow.cluster), slow.sink.Topic)
+	// By now the slow one has looked at the receipts, and found none.
+	slow.sink.Encode = func(word string, record *kgo.Record) error {
+		record.Value = []byte(word)
+		return quick.drain()
+	}
+	slow.add(0, "a")
+	wantError(t, slow.drain(), checkpoint.ErrForked, slow.in+"/0")
+	slow.add(0, "a")
+	quick.drains("a1 a2")
+}
+
 func TestARefusedCheckpointTakesTheStartOfItsNextRun(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, testkafka.Start(t))

@@ -12,10 +12,13 @@ import (
 	"github.com/holdfast/holdfast/stateengine/stream"
 )
 
-// refuseTwin comes before a query's first receipt. Another query that has read the same input is,
-// as a rule, this job on a checkpoint that was lost or is elsewhere. All its output would be doubled.
-func (w *writer[O]) refuseTwin(ctx context.Context, own checkpoint.Receipt) error {
-	others, err := w.newestOfOthers(ctx)
+// A twin is another query that has read the same input: as a rule, this job on a checkpoint that
+// was lost or is elsewhere. All its output would be doubled. So a query commits its first receipt
+// only if no twin's lies before it in the topic. Of two that start together, that leaves one.
+
+// refuseTwin looks at a range of offsets.
+func (w *writer[O]) refuseTwin(ctx context.Context, own checkpoint.Receipt, from, end int64) error {
+	others, err := w.newestOfOthers(ctx, from, end)
 	if err != nil {
 		return err
 	}
@@ -42,17 +45,13 @@ func (w *writer[O]) errTwin(other checkpoint.Receipt, input string) error {
 
 // newestOfOthers returns the last receipt of each other query that was not aborted. One whose
 // transaction is open counts, since it may yet be committed.
-func (w *writer[O]) newestOfOthers(ctx context.Context) (receipts []checkpoint.Receipt, _ error) {
-	first, end, err := w.receiptBounds(ctx)
-	if err != nil {
-		return nil, err
-	}
+func (w *writer[O]) newestOfOthers(ctx context.Context, from, end int64) (receipts []checkpoint.Receipt, _ error) {
 	type keyedReceipt struct {
 		query string
 		value []byte
 	}
 	newest, undecided := map[string][]byte{}, map[int64]keyedReceipt{} // by query, and by producer
-	for record, err := range w.records(ctx, first, end) {
+	for record, err := range w.records(ctx, from, end) {
 		if err != nil {
 			return nil, err
 		}
