@@ -18,6 +18,9 @@ var (
 	ErrBadRecord = errors.New("bad record")
 	// ErrSharding means that the input is not divided as the checkpoint is.
 	ErrSharding = errors.New("the input does not fit the job's shards")
+	// ErrTwin is a sink's refusal of a new query, of which it has stored nothing, because another
+	// query has sent the same input. It also matches [checkpoint.ErrForked].
+	ErrTwin = fmt.Errorf("%w", checkpoint.ErrForked)
 	// ErrElsewhere means that this process does not run a key's shard now.
 	ErrElsewhere = errors.New("this process does not hold that state now")
 )

@@ -1,6 +1,7 @@
 package stream_test
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -9,10 +10,12 @@ import (
 
 	"github.com/holdfast/holdfast/backends/mem"
 	"github.com/holdfast/holdfast/internal/testcure"
+	"github.com/holdfast/holdfast/stateengine/checkpoint"
 	"github.com/holdfast/holdfast/stateengine/sparkrow"
 	"github.com/holdfast/holdfast/stateengine/stream"
 	"github.com/holdfast/holdfast/stateengine/stream/streamtest"
 	"github.com/holdfast/holdfast/vfs"
+	"github.com/holdfast/holdfast/vfs/faultfs"
 )
 
 // growingFile returns the path of an empty file, and what appends to it.
@@ -126,4 +129,22 @@ func TestALineThatGoesOnAfterItWasReadIsRefused(t *testing.T) {
 	add("d\n")
 	_ = r.wantRefusal(stream.ErrBadRecord, "line 3: its start was the file's last line")
 	want(t, r.sink.Output(), tally{"a", 0, 1}, tally{"b", 0, 1}, tally{"c", 0, 1})
+}
+
+func TestAFirstFileOfOtherLinesIsRefusedAtEveryStart(t *testing.T) {
+	r, _, add := onLines(t)
+	add(`{"Key":"a"}` + "\n")
+	output := mem.New(nil)
+	noReceipts, _ := faultfs.Wrap(output, faultfs.Hook(vfs.OpCreate, "*", func(_ context.Context, call faultfs.Call) error {
+		if strings.Contains(call.Name, ".receipt") {
+			return errCrash
+		}
+		return nil
+	}))
+	r.job.Sink = &stream.LinesSink[tally]{Storage: noReceipts}
+	_ = r.wantRefusal(errCrash, "")
+	r.job.Sink = &stream.LinesSink[tally]{Storage: output, Encode: func(tally) ([]byte, error) { return []byte("changed"), nil }}
+	for range 2 {
+		_ = r.wantRefusal(checkpoint.ErrForked, "other lines")
+	}
 }

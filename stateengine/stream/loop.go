@@ -110,11 +110,10 @@ func (l *loop[E, K, O]) step(stop, work context.Context) (backlog bool, err erro
 	}
 
 	result, err := l.apply(work, batch, delivery)
-	isRefusedAsNew := errors.Is(err, checkpoint.ErrForked) && len(start.inputs) == 0 && l.receipt.History == ""
 	switch {
 	case errors.Is(err, errRunAgain):
 		return true, nil
-	case isRefusedAsNew:
+	case errors.Is(err, ErrTwin) && len(start.inputs) == 0:
 		// Nothing was sent. A repeat of this plan would send old input, wherever the next run is told to start.
 		if abandonErr := ignoreAdoption(batch.Abandon(work)); abandonErr != nil {
 			return false, abandonErr

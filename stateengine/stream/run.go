@@ -57,7 +57,7 @@ type runner[E, K, O any] struct {
 }
 
 func (r *runner[E, K, O]) run(ctx context.Context) error {
-	queries, err := r.awaitShardList(ctx)
+	queries, err := readShardList(ctx, r.storage) // not waited for: a storage that never answers is probably mistyped
 	if err != nil {
 		return err
 	}

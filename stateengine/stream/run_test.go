@@ -226,20 +226,14 @@ func TestPatienceEndsOnlyAFaultThatLasts(t *testing.T) {
 	})
 }
 
-func TestAStorageThatIsAwayAtTheStartIsWaitedFor(t *testing.T) {
+func TestAStorageThatNeverAnswersEndsAJob(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		tr, backAt := newTraffic(t, 1), time.Now().Add(time.Hour)
-		tr.opts.Drain = true
-		tr.add(30)
-		storage, _ := faultfs.Wrap(tr.storage, faultfs.Hook(faultfs.Any, "*", func(context.Context, faultfs.Call) error {
-			if time.Now().Before(backAt) {
-				return vfs.ErrUnavailable
-			}
-			return nil
-		}))
-		must(t, stream.Run(t.Context(), storage, tr.job, &tr.opts))
-		if _, err := checkpoint.Latest(t.Context(), tr.storage); err != nil || time.Now().Before(backAt) {
-			t.Errorf("the job ended %s before the storage was back, and its last batch is: %v", time.Until(backAt), err)
+		tr := newTraffic(t, 1)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		silent, _ := faultfs.Wrap(tr.storage, faultfs.Hook(faultfs.Any, "*", func(context.Context, faultfs.Call) error { return vfs.ErrUnavailable }))
+		if err := stream.Run(ctx, silent, tr.job, &tr.opts); !errors.Is(err, vfs.ErrUnavailable) || ctx.Err() != nil {
+			t.Errorf("Run = %v, and its context has %v", err, ctx.Err())
 		}
 	})
 }

@@ -46,15 +46,6 @@ func readShardList(ctx context.Context, storage *vfs.FS) ([]string, error) {
 	return list.Queries, nil
 }
 
-// awaitShardList reads it once the storage answers.
-func (r *runner[E, K, O]) awaitShardList(ctx context.Context) (queries []string, err error) {
-	err = retry(ctx, &r.opts, func() error {
-		queries, err = readShardList(ctx, r.storage)
-		return err
-	})
-	return queries, err
-}
-
 func errShardCount(stored, wanted int) error {
 	if wanted == 0 {
 		return fmt.Errorf("%w: the checkpoint has %d shards, so run the job in its group, or give it a new checkpoint", ErrSharding, stored)
@@ -98,7 +89,10 @@ func (r *runner[E, K, O]) startShards(ctx context.Context) ([]string, error) {
 		err = retry(ctx, &r.opts, func() error { return r.storage.WriteFile(ctx, shardListName, data) })
 	}
 	if errors.Is(err, vfs.ErrExist) {
-		return r.awaitShardList(ctx)
+		err = retry(ctx, &r.opts, func() (err error) {
+			list.Queries, err = readShardList(ctx, r.storage)
+			return err
+		})
 	}
 	return list.Queries, err
 }

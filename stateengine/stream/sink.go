@@ -9,7 +9,7 @@ import (
 )
 
 // A Sink is where a job's output goes. It keeps at least the newest receipt of each query id. It may
-// refuse a new query that reads the input of another; see [InputsOf].
+// refuse a new query that reads the input of another, with [ErrTwin]; see [InputsOf].
 //
 // streamtest.TestSink holds an implementation to this contract.
 type Sink[O any] interface {

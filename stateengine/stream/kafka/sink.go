@@ -149,7 +149,7 @@ func (w *writer[O]) transact(ctx context.Context, output []stream.Output[O], rec
 		return w.client.EndTransaction(ctx, kgo.TryCommit)
 	})
 	switch {
-	case errors.Is(vetoErr, checkpoint.ErrForked):
+	case errors.Is(vetoErr, stream.ErrTwin):
 		return vetoErr
 	case errors.Is(err, kerr.UnknownTopicOrPartition):
 		return cmp.Or(w.checkTopics(ctx, records), err)

@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/holdfast/holdfast/backends/mem"
+	"github.com/holdfast/holdfast/internal/testenv"
 	"github.com/holdfast/holdfast/internal/testkafka"
 	"github.com/holdfast/holdfast/stateengine/admin"
 	"github.com/holdfast/holdfast/stateengine/checkpoint"
@@ -67,7 +68,7 @@ func TestALostCheckpointDoublesNoOutput(t *testing.T) {
 	r.storage = mem.New(nil)
 	r.add(0, "a")
 	for range 2 {
-		wantError(t, r.drain(), checkpoint.ErrForked, r.in+"/0", r.sink.Topic+"-receipts", "ReceiptTopic")
+		wantError(t, r.drain(), stream.ErrTwin, r.in+"/0", r.sink.Topic+"-receipts", "ReceiptTopic")
 	}
 	lost := r.storage
 	r.storage = original
@@ -88,9 +89,48 @@ func TestOfTwoCheckpointsThatStartTogetherOneSends(t *testing.T) {
 		return quick.drain()
 	}
 	slow.add(0, "a")
-	wantError(t, slow.drain(), checkpoint.ErrForked, slow.in+"/0")
+	wantError(t, slow.drain(), stream.ErrTwin, slow.in+"/0")
 	slow.add(0, "a")
 	quick.drains("a1 a2")
+}
+
+// afterReceipt is called once the broker has stored a client's receipt, before that is committed.
+type afterReceipt func()
+
+func (f afterReceipt) OnProduceRecordUnbuffered(record *kgo.Record, _ error) {
+	if strings.HasSuffix(record.Topic, "-receipts") {
+		f()
+	}
+}
+
+func TestATwinsLaterReceiptDoesNotStopTheFirst(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testkafka.Start(t))
+	sendReceipt := func(query, input string) {
+		receipt, err := json.Marshal(receiptFor(query, input))
+		must(t, err)
+		r.cluster.Produce(&kgo.Record{Topic: r.sink.Topic + "-receipts", Key: []byte(query + "/0"), Value: receipt})
+	}
+	// The first look finds nothing. The topic then gets a stranger's receipt, the job's, and a twin's.
+	r.sink.Encode = func(word string, record *kgo.Record) error {
+		record.Value = []byte(word)
+		sendReceipt("stranger", "other/0")
+		return nil
+	}
+	var twins atomic.Int64
+	r.sink.Cluster = reach(r.cluster, kgo.WithHooks(afterReceipt(func() {
+		sendReceipt("twin", r.in+"/0")
+		twins.Add(1)
+	})))
+	r.add(0, "a")
+	r.drains("a1")
+	if twins.Load() == 0 {
+		t.Error("the twin sent no receipt")
+	}
+}
+
+func receiptFor(query, input string) checkpoint.Receipt {
+	return checkpoint.Receipt{Info: checkpoint.Info{QueryID: query, End: []string{`{"input":"` + input + `","at":"offset=1"}`}}, History: "its own"}
 }
 
 func TestARefusedCheckpointTakesTheStartOfItsNextRun(t *testing.T) {
@@ -120,8 +160,7 @@ func TestAnotherQuerysReceiptCountsUntilItIsAborted(t *testing.T) {
 	opened, _, err := r.sink.Open(t.Context(), stream.Session{QueryID: "maker of the receipt topic"})
 	must(t, err)
 	must(t, opened.Close())
-	batch := checkpoint.Info{QueryID: query, End: []string{`{"input":"` + r.in + `/0","at":"offset=1"}`}}
-	receipt, err := json.Marshal(checkpoint.Receipt{Info: batch, History: "its own"})
+	receipt, err := json.Marshal(receiptFor(query, r.in+"/0"))
 	must(t, err)
 	other := r.cluster.Client(kgo.TransactionalID("holdfast-" + r.in))
 	send := func() {
@@ -131,10 +170,16 @@ func TestAnotherQuerysReceiptCountsUntilItIsAborted(t *testing.T) {
 	abort := func() {
 		must(t, other.AbortBufferedRecords(t.Context())) // as the sink does, before it ends a transaction
 		must(t, other.EndTransaction(t.Context(), kgo.TryAbort))
+		testenv.Await(t, "the broker has written the marker", func() bool {
+			stable, stableErr := r.cluster.Admin.ListCommittedOffsets(t.Context(), r.sink.ReceiptTopic)
+			ends, err := r.cluster.Admin.ListEndOffsets(t.Context(), r.sink.ReceiptTopic)
+			must(t, errors.Join(stableErr, err))
+			return stable[r.sink.ReceiptTopic][0].Offset == ends[r.sink.ReceiptTopic][0].Offset
+		})
 	}
 	r.add(0, "a")
 	send()
-	wantError(t, r.drain(), checkpoint.ErrForked, query)
+	wantError(t, r.drain(), stream.ErrTwin, query)
 	abort()
 	r.drains("a1")
 
@@ -144,7 +189,7 @@ func TestAnotherQuerysReceiptCountsUntilItIsAborted(t *testing.T) {
 	send()
 	abort()
 	r.storage = mem.New(nil)
-	wantError(t, r.drain(), checkpoint.ErrForked, query)
+	wantError(t, r.drain(), stream.ErrTwin, query)
 }
 
 func TestJobsOnFilesShareASinkOnceTheyNameTheirInputs(t *testing.T) {
@@ -160,7 +205,7 @@ func TestJobsOnFilesShareASinkOnceTheyNameTheirInputs(t *testing.T) {
 	file := fileOf("b")
 	first.job.Source, second.job.Source = fileOf("a"), file
 	first.drains("a1")
-	wantError(t, second.drain(), checkpoint.ErrForked, "Lines.Name")
+	wantError(t, second.drain(), stream.ErrTwin, "Lines.Name")
 	file.Name = "b"
 	second.drains("a1 b1")
 }

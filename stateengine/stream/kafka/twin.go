@@ -40,7 +40,7 @@ func (w *writer[O]) errTwin(other checkpoint.Receipt, input string) error {
 	}
 	return fmt.Errorf("%w: query %s has sent %d batches from %s, says the topic %s, and this checkpoint is of query %s, which would send that again. "+
 		"Give the job the other checkpoint, or restore it. To start anew, or to run a second job on that input, give the sink another ReceiptTopic.%s",
-		checkpoint.ErrForked, other.QueryID, other.Number+1, from, w.receiptTopic, w.queryID, ifUnrelated)
+		stream.ErrTwin, other.QueryID, other.Number+1, from, w.receiptTopic, w.queryID, ifUnrelated)
 }
 
 // newestOfOthers returns the last receipt of each other query that was not aborted. One whose
@@ -61,6 +61,7 @@ func (w *writer[O]) newestOfOthers(ctx context.Context, from, end int64) (receip
 				newest[sent.query] = sent.value
 			}
 			delete(undecided, record.ProducerID)
+		case record.Offset >= end: // a fetch may go further, and only its markers count there
 		case isReceipt && record.Attrs.IsTransactional():
 			undecided[record.ProducerID] = keyedReceipt{string(query), bytes.Clone(record.Value)}
 		case isReceipt:

@@ -63,7 +63,7 @@ func advise(name string, err error) string {
 		return fmt.Sprintf("In %s, Options.ResetTime is --reset-time.", name)
 	case strings.Contains(err.Error(), "Options.IgnoreReceipt"):
 		return fmt.Sprintf("In %s, Options.IgnoreReceipt is --ignore-receipt.", name)
-	case errors.Is(err, checkpoint.ErrForked) && strings.Contains(err.Error(), "ReceiptTopic"):
+	case strings.Contains(err.Error(), "another ReceiptTopic"):
 		return fmt.Sprintf("In %s, ReceiptTopic is --receipt-topic.", name)
 	case errors.Is(err, sparkrow.ErrIncompatible):
 		return fmt.Sprintf("This is another query's checkpoint. Give %s a folder of its own.", name)
