@@ -2,9 +2,9 @@
 rocksdb := tools/scripts/with-rocksdb
 servers := tools/scripts/with-servers
 tmpfs := tools/scripts/with-tmpfs
-# "make lint" has vet covered. The tests make many small files, which cost half their time on a disk.
+# "make lint" has vet covered. The tests' many small files are kept in memory, which halves their time.
 go_test := $(rocksdb) $(servers) $(tmpfs) go test -vet=off -timeout 30m
-# So these run once more, on the disk: the file layer, and a job that is killed.
+# These run once more, on the disk: the file layer, and a job that is killed.
 on_disk := ./backends/local ./conformance ./integrity ./internal/groupsync ./tools/visits
 # The linter's cache holds the paths of one checkout. Shared with another, it would report
 # what the exclusions and nolint comments there no longer show. So does cgo's output, which

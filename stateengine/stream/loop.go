@@ -114,7 +114,7 @@ func (l *loop[E, K, O]) step(stop, work context.Context) (backlog bool, err erro
 	case errors.Is(err, errRunAgain):
 		return true, nil
 	case errors.Is(err, ErrTwin) && len(start.inputs) == 0:
-		// Nothing was sent. A repeat of this plan would send old input, wherever the next run is told to start.
+		// The sink has kept nothing. If the plan stood, the next run would repeat it, and ignore a new Start.
 		if abandonErr := ignoreAdoption(batch.Abandon(work)); abandonErr != nil {
 			return false, abandonErr
 		}
